@@ -1,0 +1,136 @@
+#include "sim/support/csv.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "sim/support/text.hpp"
+
+namespace ringcast {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+
+// Reads one record, which may span lines inside quotes, and leaves `text` after it.
+std::optional<std::vector<std::string>> take_record(std::string_view& text, char separator) {
+  std::vector<std::string> cells(1);
+  bool quoted = false;
+  std::size_t at = 0;
+  for (; at < text.size() && (quoted || text[at] != '\n'); ++at) {
+    if (text[at] == '"' && quoted && text.substr(at).starts_with("\"\"")) {
+      cells.back() += text[at++];
+    } else if (text[at] == '"' && (quoted || trim(cells.back()).empty())) {
+      quoted = !quoted;
+    } else if (text[at] == separator && !quoted) {
+      cells.emplace_back();
+    } else {
+      cells.back() += text[at];
+    }
+  }
+  text.remove_prefix(std::min(at + 1, text.size()));
+  if (quoted) return std::nullopt;
+  for (std::string& cell : cells) cell = std::string(trim(cell));
+  return cells;
+}
+
+struct Header {
+  std::vector<std::string> names;
+  char separator;
+};
+
+std::optional<Header> as_header(std::string_view line, std::string_view marker) {
+  for (const char separator : {',', ';', '\t'}) {
+    std::string_view rest = line;
+    std::vector<std::string> names =
+        take_record(rest, separator).value_or(std::vector<std::string>{});
+    for (std::string& name : names) name = canonical_name(name);
+    if (names.size() > 1 && std::count(names.begin(), names.end(), marker) > 0) {
+      return Header{names, separator};
+    }
+  }
+  return std::nullopt;
+}
+
+// "0,95" but not the list "4,12", which only the documents column holds.
+bool has_decimal_comma(const std::string& name, const std::string& cell) {
+  const std::size_t comma = cell.find_first_not_of(kDigits);
+  return name != "documents" && comma > 0 && comma != std::string::npos && cell[comma] == ',' &&
+         cell.find_first_of(",.", comma + 1) == std::string::npos;
+}
+
+Settings make_row(const Header& header, std::vector<std::string>& cells, const std::string& place,
+                  const std::filesystem::path& folder) {
+  Settings row;
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (cells[i].empty()) continue;
+    if (i >= header.names.size() || header.names[i].empty()) {
+      throw InputError(
+          "{}: the cell {} is in column {}, which has no name; quote a value that "
+          "holds the separator",
+          place, excerpt(cells[i]), i + 1);
+    }
+    if (header.separator != ',' && has_decimal_comma(header.names[i], cells[i])) {
+      cells[i][cells[i].find(',')] = '.';
+    }
+    if (cells[i].starts_with('\'')) cells[i].erase(0, 1);
+    row.add({header.names[i], cells[i], place, folder});
+  }
+  return row;
+}
+
+}  // namespace
+
+std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::path& path,
+                                std::string_view marker) {
+  std::size_t line = 0;
+  std::optional<Header> header;
+  for (; !header && !text.empty(); ++line) {
+    const std::string_view first = text.substr(0, text.find('\n'));
+    if (!trim(first).starts_with('#')) header = as_header(first, marker);
+    text.remove_prefix(std::min(first.size() + 1, text.size()));
+  }
+  if (!header)
+    throw InputError("{}: has no header line with a column named {}", path.string(), marker);
+  std::set<std::string> seen;
+  for (const std::string& name : header->names) {
+    if (!name.empty() && !seen.insert(name).second) {
+      throw InputError("{}:{}: the column {} is given twice", path.string(), line, excerpt(name));
+    }
+  }
+
+  std::vector<Settings> rows;
+  const std::filesystem::path folder = path.parent_path();
+  while (!text.empty()) {
+    const std::string place = fmt::format("{}:{}", path.string(), line + 1);
+    const std::string_view before = text;
+    auto cells = take_record(text, header->separator);
+    line += std::count(before.begin(), before.end() - text.size(), '\n');
+    if (!cells) throw InputError("{}: a quote is opened and never closed", place);
+    const bool repeats_header = std::any_of(cells->begin(), cells->end(), [&](const auto& cell) {
+      return cell.size() == marker.size() && canonical_name(cell) == marker;
+    });
+    if (cells->front().starts_with('#') || repeats_header) continue;
+    Settings row = make_row(*header, *cells, place, folder);
+    if (!row.all().empty()) rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+std::string csv_line(const std::vector<std::string>& cells) {
+  std::string line;
+  for (std::string cell : cells) {
+    const bool is_number = cell.find_first_not_of("0123456789.eE+-") == std::string::npos;
+    if (!is_number && cell.find_first_of("=+-@\t\r") == 0) cell.insert(0, "'");
+    if (cell.find_first_of(",\"\n\r") != std::string::npos) {
+      for (std::size_t at = cell.find('"'); at != std::string::npos; at = cell.find('"', at + 2)) {
+        cell.insert(at, "\"");
+      }
+      cell = fmt::format("\"{}\"", cell);
+    }
+    line += cell + ",";
+  }
+  if (!line.empty()) line.back() = '\n';
+  return line;
+}
+
+}  // namespace ringcast

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/support/settings.hpp"
+
+namespace ringcast {
+
+// A table's rows, each with its non-empty cells under their column's name. The header is the first
+// line that has a cell named `marker`, and it decides the separator: comma, semicolon or tab.
+// Where that is not a comma, a decimal comma is read as a point.
+std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::path& path,
+                                std::string_view marker);
+
+// One line, quoted where needed. A spreadsheet will not take any cell for a formula.
+std::string csv_line(const std::vector<std::string>& cells);
+
+}  // namespace ringcast

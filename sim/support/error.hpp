@@ -1,0 +1,23 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <utility>
+
+namespace ringcast {
+
+// Something the user can fix. The message names the place, the value and the rule.
+class InputError : public std::runtime_error {
+ public:
+  template <class... Args>
+  explicit InputError(fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
+};
+
+// Stays on in release builds: a stopped run is better than a wrong number.
+inline void invariant(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+}  // namespace ringcast

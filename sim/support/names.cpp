@@ -1,0 +1,17 @@
+#include "sim/support/names.hpp"
+
+#include "sim/support/error.hpp"
+#include "sim/support/text.hpp"
+
+namespace ringcast {
+
+std::size_t index_of_name(std::string_view text, std::span<const std::string_view> names) {
+  const std::string wanted = canonical_name(text);
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (canonical_name(names[i]) == wanted) return i;
+  }
+  throw InputError("must be {}; the nearest is {}", list_words({names.begin(), names.end()}),
+                   nearest_name(text, names));
+}
+
+}  // namespace ringcast

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <boost/random/uniform_int_distribution.hpp>
+#include <cstdint>
+#include <random>
+#include <vector>
+
+namespace ringcast {
+
+// Seeded draws that are the same everywhere, which std's distributions and shuffle are not.
+class Random {
+ public:
+  explicit Random(std::uint64_t seed) : bits_(seed) {}
+
+  // Both ends included.
+  std::int64_t between(std::int64_t low, std::int64_t high) {
+    return boost::random::uniform_int_distribution<std::int64_t>(low, high)(bits_);
+  }
+
+  // In [0, 1).
+  double fraction() { return static_cast<double>(bits_() >> 11U) * 0x1p-53; }
+
+  template <class Item>
+  void shuffle(std::vector<Item>& items) {
+    for (auto last = std::ssize(items) - 1; last > 0; --last) {
+      std::swap(items[last], items[between(0, last)]);
+    }
+  }
+
+ private:
+  std::mt19937_64 bits_;
+};
+
+}  // namespace ringcast

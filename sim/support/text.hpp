@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ringcast {
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+
+// The non-empty pieces between any of the `separators`.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+// Every line, empty ones too, so that an index is a line number less one.
+std::vector<std::string_view> split_lines(std::string_view text);
+
+// Lower case with underscores, so that "KV-Heads" and "kv heads" are both kv_heads.
+std::string canonical_name(std::string_view text);
+
+// The candidate that needs the fewest edits to become `text`.
+std::string_view nearest_name(std::string_view text, std::span<const std::string_view> candidates);
+
+// "a, b or c", with `last` as the final joining word.
+std::string list_words(const std::vector<std::string>& words, std::string_view last = "or");
+
+// The user's text cut to a length that suits an error message.
+std::string excerpt(std::string_view text);
+
+}  // namespace ringcast

@@ -1,0 +1,93 @@
+#include <yaml-cpp/yaml.h>
+
+#include "sim/support/limits.hpp"
+#include "sim/support/settings.hpp"
+#include "sim/support/text.hpp"
+
+namespace ringcast {
+namespace {
+
+class Reader {
+ public:
+  explicit Reader(const std::filesystem::path& path) : path_(path) {}
+
+  YamlFile read(const YAML::Node& root) {
+    YamlFile file;
+    if (root.IsNull()) return file;
+    expect_mapping(root);
+    for (const auto& entry : root) {
+      const YAML::Node& value = entry.second;
+      if (!value.IsSequence() || value.size() == 0 || !value[0].IsMap()) {
+        file.settings.add(setting(entry.first, value));
+        continue;
+      }
+      const auto [table, is_new] = file.tables.try_emplace(canonical_name(entry.first.Scalar()));
+      if (!is_new) throw InputError("{}: {} is given twice", place(entry.first), table->first);
+      for (const YAML::Node& row : value) table->second.push_back(read_row(row));
+    }
+    return file;
+  }
+
+ private:
+  Settings read_row(const YAML::Node& row) {
+    expect_mapping(row);
+    Settings settings;
+    for (const auto& entry : row) settings.add(setting(entry.first, entry.second));
+    return settings;
+  }
+
+  Setting setting(const YAML::Node& key, const YAML::Node& value) {
+    Setting setting{key.Scalar(), {}, place(key), path_.parent_path()};
+    const auto append = [&](const YAML::Node& item) {
+      if (!item.IsScalar() && !item.IsNull()) {
+        throw InputError("{}: {} must be one value or a list of values; keys are not nested",
+                         setting.place, excerpt(setting.key));
+      }
+      // Aliases can repeat a value without end, so the limit is on what they expand to.
+      expanded_bytes_ += std::ssize(item.Scalar()) + std::ssize(setting.key) + 1;
+      if (expanded_bytes_ > 4 * limits::kYamlBytes) {
+        throw InputError("{}: expands past the limit of {} MiB", setting.place,
+                         4 * limits::kYamlBytes >> 20);
+      }
+      setting.text += item.Scalar() + " ";
+    };
+    if (value.IsSequence()) {
+      for (const YAML::Node& item : value) append(item);
+    } else {
+      append(value);
+    }
+    return setting;
+  }
+
+  void expect_mapping(const YAML::Node& node) const {
+    if (!node.IsMap()) throw InputError("{}: expected lines of `key: value`", place(node));
+  }
+
+  [[nodiscard]] std::string place(const YAML::Node& node) const {
+    return fmt::format("{}:{}", path_.string(), node.Mark().line + 1);
+  }
+
+  const std::filesystem::path& path_;
+  std::int64_t expanded_bytes_ = 0;
+};
+
+}  // namespace
+
+YamlFile parse_yaml(const std::string& text, const std::filesystem::path& path) {
+  if (std::ssize(text) > limits::kYamlBytes) {
+    throw InputError("{}: is larger than the limit of {} MiB for YAML", path.string(),
+                     limits::kYamlBytes >> 20);
+  }
+  try {
+    // Load, unlike LoadAll, cannot loop on malformed input, but it drops later documents.
+    const std::size_t separator = text.find("\n---", text.find(':'));
+    if (separator != std::string::npos && text.find(':', separator) != std::string::npos) {
+      throw InputError("{}: has a second YAML document after ---; keep one", path.string());
+    }
+    return Reader(path).read(YAML::Load(text));
+  } catch (const YAML::Exception& error) {
+    throw InputError("{}:{}: is not valid YAML: {}", path.string(), error.mark.line + 1, error.msg);
+  }
+}
+
+}  // namespace ringcast
