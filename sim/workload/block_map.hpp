@@ -1,0 +1,60 @@
+// The two dynamic masks: each query block of each KV head keeps k = max(1, floor(keep * n)) of the
+// n key blocks, chosen uniformly.
+//
+// Drawing n scores a row would cost n^2. Instead a head shuffles its key blocks once, and each row
+// keeps k consecutive entries of that shuffle from a random offset. Every row is still a uniform
+// k-subset, and what a row keeps of any set of keys is a difference of two prefix sums.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "sim/workload/tokens.hpp"
+
+namespace ringcast {
+
+class Random;
+
+class BlockMap {
+ public:
+  static constexpr Index kSmallestVariableBlock = 128;
+
+  // `block` is the size of uniform blocks, or the mean size of variable ones.
+  BlockMap(Index tokens, Index block, bool variable, double keep, Random& random);
+
+  // Block b is the tokens from edges[b] to edges[b + 1].
+  [[nodiscard]] const std::vector<Index>& query_edges() const { return query_edges_; }
+  [[nodiscard]] const std::vector<Index>& key_edges() const { return key_edges_; }
+
+  [[nodiscard]] bool keeps(Index query_block, Index key_block) const;
+  [[nodiscard]] Index kept_per_row() const { return kept_; }
+
+  // How many of some keys each query block sees.
+  class KeyCounts {
+   public:
+    KeyCounts(const BlockMap& map, std::span<const Run> keys);
+    [[nodiscard]] Index seen_by(Index query_block) const;
+
+   private:
+    const BlockMap* map_;
+    std::vector<Index> before_;  // Keys in the first entries of the shuffle.
+  };
+
+ private:
+  std::vector<Index> query_edges_;
+  std::vector<Index> key_edges_;
+  std::vector<Index> position_;  // Of each key block in the shuffle.
+  std::vector<Index> offset_;    // Where each query block's choice starts in it.
+  Index kept_;
+};
+
+// The part of one block that some runs hold. A block split between runs gives several.
+struct BlockPiece {
+  Index block;
+  Range rows;
+};
+
+std::vector<BlockPiece> block_pieces(std::span<const Index> edges, std::span<const Run> runs);
+
+}  // namespace ringcast

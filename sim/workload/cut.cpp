@@ -1,0 +1,104 @@
+#include "sim/workload/cut.hpp"
+
+#include <boost/container/small_vector.hpp>
+
+namespace ringcast {
+namespace {
+
+// The runs that may hold some of `tokens`.
+std::span<const Run> overlapping(std::span<const Run> runs, Range tokens) {
+  if (runs.empty() || runs.front().stride > 1) return runs;
+  const auto begin = std::partition_point(
+      runs.begin(), runs.end(), [&](const Run& run) { return run.last() < tokens.begin; });
+  const auto end = std::partition_point(begin, runs.end(),
+                                        [&](const Run& run) { return run.first < tokens.end; });
+  return {begin, end};
+}
+
+boost::container::small_vector<Range, 2> rows_holding(std::span<const Run> runs, Range tokens) {
+  boost::container::small_vector<Range, 2> ranges;
+  for (const Run& run : overlapping(runs, tokens)) {
+    const Range rows = run.within(tokens).rows();
+    if (rows.empty()) continue;
+    if (!ranges.empty() && ranges.back().end == rows.begin) {
+      ranges.back().end = rows.end;
+    } else {
+      ranges.push_back(rows);
+    }
+  }
+  return ranges;
+}
+
+Range hull(Range a, Range b) { return {std::min(a.begin, b.begin), std::max(a.end, b.end)}; }
+
+// The smallest slice around two disjoint ones is their union exactly when the areas agree.
+void append_joined(Slice piece, std::size_t first_of_slice, std::vector<Slice>& local) {
+  while (local.size() > first_of_slice) {
+    const Slice& last = local.back();
+    const Slice both{hull(last.queries, piece.queries), hull(last.keys, piece.keys),
+                     std::min(last.lowest, piece.lowest), std::max(last.highest, piece.highest)};
+    if (both.pairs() != last.pairs() + piece.pairs()) break;
+    piece = both;
+    local.pop_back();
+  }
+  local.push_back(piece);
+}
+
+}  // namespace
+
+void cut_slice(const Slice& slice, std::span<const Run> queries, std::span<const Run> keys,
+               std::vector<Slice>& local) {
+  if (slice.is_rectangle()) {
+    const auto key_rows = rows_holding(keys, slice.keys);
+    for (const Range query_rows : rows_holding(queries, slice.queries)) {
+      for (const Range rows : key_rows) local.push_back(Slice{query_rows, rows}.tightened());
+    }
+    return;
+  }
+  const std::size_t first_of_slice = local.size();
+  for (const Run& query_run : overlapping(queries, slice.queries)) {
+    const Run q = query_run.within(slice.queries);
+    if (q.count == 0) continue;
+    const Range seen = slice.keys_of({q.first, q.last() + 1});
+    for (const Run& key_run : overlapping(keys, seen)) {
+      const Run k = key_run.within(seen);
+      // Tokens differ by (k.first - q.first) + stride * (rows apart from the runs' starts).
+      const Index tokens_apart = k.first - q.first;
+      const Index rows_apart = k.row - q.row;
+      const Slice piece =
+          Slice{q.rows(), k.rows(), rows_apart - floor_div(tokens_apart - slice.lowest, q.stride),
+                rows_apart + floor_div(slice.highest - tokens_apart, q.stride)}
+              .tightened();
+      if (!piece.queries.empty()) append_joined(piece, first_of_slice, local);
+    }
+  }
+}
+
+std::vector<Slice> cut(std::span<const Slice> mask, std::span<const Run> queries,
+                       std::span<const Run> keys) {
+  std::vector<Slice> local;
+  for (const Slice& slice : mask) cut_slice(slice, queries, keys, local);
+  return local;
+}
+
+std::vector<Range> visible_keys(std::span<const Slice> mask, std::span<const Run> queries) {
+  std::vector<Range> seen;
+  for (const Slice& slice : mask) {
+    for (const Run& run : overlapping(queries, slice.queries)) {
+      const Run q = run.within(slice.queries);
+      if (q.count > 0) seen.push_back(slice.keys_of({q.first, q.last() + 1}));
+    }
+  }
+  std::sort(seen.begin(), seen.end(), [](Range a, Range b) { return a.begin < b.begin; });
+  std::vector<Range> merged;
+  for (const Range keys : seen) {
+    if (!merged.empty() && keys.begin <= merged.back().end) {
+      merged.back() = hull(merged.back(), keys);
+    } else {
+      merged.push_back(keys);
+    }
+  }
+  return merged;
+}
+
+}  // namespace ringcast

@@ -1,0 +1,98 @@
+#include "sim/workload/kernels.hpp"
+
+#include <fmt/core.h>
+
+namespace ringcast {
+namespace {
+
+using enum Kernel;
+
+constexpr int kLargestFusedHeadDim = 256;
+
+std::optional<std::string> mask_obstacle(Kernel kernel, const MaskSpec& mask, bool by_slices) {
+  const auto only_uniform = [&](Index block) -> std::optional<std::string> {
+    if (mask.kind == MaskKind::uniform_block && mask.block == block) return std::nullopt;
+    return fmt::format("runs only the uniform_block mask with block {}", block);
+  };
+  switch (kernel) {
+    case cudnn:
+      if (by_slices) return std::nullopt;
+      [[fallthrough]];
+    case fa2:
+    case fa3:
+    case fa4:
+      if (is_regular(mask.kind)) return std::nullopt;
+      return "runs only the full, causal, sliding-window and plain document masks";
+    case flash_mask:
+    case sdpa:
+    case naive:
+    case ffa:
+    case ffa_fa4:
+      if (!is_block_sparse(mask.kind)) return std::nullopt;
+      return "runs only the 12 static masks";
+    case vsa:
+    case triton_vsa:
+      return only_uniform(64);
+    case fa2_sparse:
+      return only_uniform(128);
+    case flashinfer:
+      if (is_block_sparse(mask.kind)) return std::nullopt;
+      return "runs only the two block-sparse masks";
+    case flex:
+      break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> kernel_obstacle(Kernel kernel, const MaskSpec& mask, const Shape& shape,
+                                           Architecture architecture, bool by_slices) {
+  if (auto obstacle = mask_obstacle(kernel, mask, by_slices)) return obstacle;
+  if ((kernel == fa3 || kernel == ffa || kernel == vsa) && architecture != Architecture::hopper) {
+    return "needs a Hopper GPU";
+  }
+  if ((kernel == fa4 || kernel == ffa_fa4) && architecture != Architecture::blackwell) {
+    return "needs a Blackwell GPU";
+  }
+  const bool grouped = shape.heads != shape.kv_heads;
+  if ((kernel == vsa || kernel == triton_vsa) && grouped) return "needs kv_heads equal to heads";
+  if (kernel == cudnn && !by_slices && grouped && mask.kind == MaskKind::full_sliding_window) {
+    return "cannot run full_sliding_window with fewer kv_heads than heads";
+  }
+  if (kernel != naive && std::max(shape.head_dim, shape.v_head_dim) > kLargestFusedHeadDim) {
+    return fmt::format("takes head sizes up to {}", kLargestFusedHeadDim);
+  }
+  return std::nullopt;
+}
+
+bool has_backward(Kernel kernel) { return kernel != fa2_sparse && kernel != flashinfer; }
+
+Tiling tiling_of(Kernel kernel, const MaskSpec& mask, const Shape& shape) {
+  const Index narrow = shape.head_dim > 64 ? 64 : 128;
+  const bool by_flag = mask.kind == MaskKind::full || mask.kind == MaskKind::causal;
+  switch (kernel) {
+    case fa2:
+      return {{128, narrow}, {128, narrow}};
+    case fa4:
+    case ffa_fa4:
+      return {{256, 128}, {128, 128}};
+    case flex:
+    case flashinfer:
+      return {{128, 128}, {128, 128}, TileGrid::per_call};
+    case flash_mask:
+    case fa2_sparse:
+      return {{128, 128}, {128, narrow}, TileGrid::per_call};
+    case vsa:
+    case triton_vsa:
+      return {{64, 64}, {64, 64}, TileGrid::per_call};
+    case sdpa:
+      return {{128, 128}, {128, narrow}, by_flag ? TileGrid::per_slice : TileGrid::dense};
+    case naive:
+      return {{128, 128}, {128, 128}, TileGrid::dense};
+    default:
+      return {{128, 128}, {128, narrow}};
+  }
+}
+
+}  // namespace ringcast

@@ -1,0 +1,58 @@
+#include "sim/workload/layout.hpp"
+
+#include "sim/support/units.hpp"
+
+namespace ringcast {
+
+Layout::Layout(LayoutKind kind, std::span<const Range> segments, int shards, int pieces)
+    : kind_(kind), shards_(shards), segments_(segments.begin(), segments.end()) {
+  const Index chunks_per_shard = kind == LayoutKind::zigzag ? 2 : 1;
+  Index chunk_rows = 0;
+  for (const Range segment : segments) {
+    chunk_.push_back(ceil_div(segment.size(), chunks_per_shard * shards));
+    chunk_rows += chunk_.back();
+  }
+  chunk_.back() += round_up(chunk_rows, pieces) - chunk_rows;
+  rows_per_shard_ = round_up(chunk_rows, pieces) * chunks_per_shard;
+}
+
+Runs Layout::runs(int shard, Half half) const { return runs_within(shard, tokens(), half); }
+
+Runs Layout::runs_within(int shard, Range tokens, Half half) const {
+  Runs runs;
+  for (std::size_t s = segment_of(tokens.begin);
+       s < segments_.size() && segments_[s].begin < tokens.end; ++s) {
+    const Index begin = segments_[s].begin;
+    const Index chunk = chunk_[s];
+    const Range wanted = segments_[s].within(tokens);
+    if (kind_ == LayoutKind::striped) {
+      append_run(runs, Run{begin + shard, chunk, shards_}.within(wanted));
+      continue;
+    }
+    if (half != Half::back) append_run(runs, Run{begin + shard * chunk, chunk}.within(wanted));
+    if (kind_ == LayoutKind::zigzag && half != Half::front) {
+      append_run(runs, Run{begin + (2 * shards_ - 1 - shard) * chunk, chunk}.within(wanted));
+    }
+  }
+  return runs;
+}
+
+int Layout::shard_of(Index token) const {
+  const std::size_t s = segment_of(token);
+  const Index offset = token - segments_[s].begin;
+  if (kind_ == LayoutKind::striped) return static_cast<int>(offset % shards_);
+  const int chunk = static_cast<int>(offset / chunk_[s]);
+  return chunk < shards_ ? chunk : 2 * shards_ - 1 - chunk;
+}
+
+bool Layout::in_one_segment(Range tokens) const {
+  return tokens.end <= segments_[segment_of(tokens.begin)].end;
+}
+
+std::size_t Layout::segment_of(Index token) const {
+  return std::partition_point(segments_.begin(), segments_.end(),
+                              [&](Range segment) { return segment.end <= token; }) -
+         segments_.begin();
+}
+
+}  // namespace ringcast

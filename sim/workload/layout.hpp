@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "sim/support/names.hpp"
+#include "sim/workload/tokens.hpp"
+
+namespace ringcast {
+
+enum class LayoutKind : std::uint8_t { zigzag, contiguous, striped };
+constexpr auto names_of(LayoutKind /*tag*/) { return name_list("zigzag", "contiguous", "striped"); }
+
+// A zigzag shard's early chunks, its late ones, or both.
+enum class Half : std::uint8_t { both, front, back };
+
+// Deals consecutive segments of the sequence out to shards, each segment on its own. A segment is
+// padded at its end until it splits evenly, and the last until every shard has a multiple of
+// `pieces` rows in each half. A shard keeps its tokens in order, with its padding after them.
+class Layout {
+ public:
+  Layout(LayoutKind kind, std::span<const Range> segments, int shards, int pieces = 1);
+
+  [[nodiscard]] LayoutKind kind() const { return kind_; }
+  [[nodiscard]] int shards() const { return shards_; }
+  [[nodiscard]] Range tokens() const { return {segments_.front().begin, segments_.back().end}; }
+  [[nodiscard]] Index rows_per_shard() const { return rows_per_shard_; }
+  [[nodiscard]] Index padded_tokens() const { return rows_per_shard_ * shards_; }
+
+  [[nodiscard]] Runs runs(int shard, Half half = Half::both) const;
+  // Those among `tokens`, numbered from row 0.
+  [[nodiscard]] Runs runs_within(int shard, Range tokens, Half half = Half::both) const;
+
+  [[nodiscard]] int shard_of(Index token) const;
+  [[nodiscard]] bool in_one_segment(Range tokens) const;
+
+ private:
+  [[nodiscard]] std::size_t segment_of(Index token) const;
+
+  LayoutKind kind_;
+  int shards_;
+  std::vector<Range> segments_;
+  std::vector<Index> chunk_;  // Each segment's tokens a chunk.
+  Index rows_per_shard_ = 0;
+};
+
+}  // namespace ringcast

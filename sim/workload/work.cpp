@@ -1,0 +1,151 @@
+#include "sim/workload/work.hpp"
+
+#include <tuple>
+
+#include "sim/support/units.hpp"
+#include "sim/workload/cut.hpp"
+
+namespace ringcast {
+namespace {
+
+TileLoad rectangle_load(Index owned, Index walked, TileShape shape) {
+  if (owned == 0 || walked == 0) return {};
+  const Index blocks = ceil_div(owned, shape.owned);
+  const Index length = ceil_div(walked, shape.walked);
+  return {blocks * length, blocks, 0, length};
+}
+
+// Calls `visit(block, tiles)` for each thread block, on a grid whose corner is the given one.
+template <class Visit>
+void walk_blocks(const Slice& slice, TileShape shape, Index query_origin, Index key_origin,
+                 Visit visit) {
+  const Index first = (slice.queries.begin - query_origin) / shape.owned;
+  for (Index block = first; query_origin + block * shape.owned < slice.queries.end; ++block) {
+    const Index top = query_origin + block * shape.owned;
+    const Range keys = slice.keys_of(slice.queries.within({top, top + shape.owned}));
+    visit(block, Range{(keys.begin - key_origin) / shape.walked,
+                       ceil_div(keys.end - key_origin, shape.walked)});
+  }
+}
+
+TileLoad slice_load(const Slice& slice, TileShape shape) {
+  if (slice.is_rectangle()) return rectangle_load(slice.queries.size(), slice.keys.size(), shape);
+  TileLoad load;
+  walk_blocks(slice, shape, slice.queries.begin, slice.keys.begin, [&](Index, Range tiles) {
+    load.tiles += tiles.size();
+    load.longest = std::max(load.longest, tiles.size());
+    load.edged_blocks = ++load.blocks;
+  });
+  return load;
+}
+
+// Slices can share a tile of the common grid, so each block's tiles are a union.
+TileLoad shared_grid_load(std::span<const Slice> slices, TileShape shape, bool transpose) {
+  std::vector<std::tuple<Index, Index, Index, bool>> strips;
+  for (const Slice& slice : slices) {
+    walk_blocks(transpose ? slice.transposed() : slice, shape, 0, 0, [&](Index block, Range tiles) {
+      strips.emplace_back(block, tiles.begin, tiles.end, !slice.is_rectangle());
+    });
+  }
+  std::sort(strips.begin(), strips.end());
+  TileLoad load;
+  for (auto strip = strips.begin(); strip != strips.end();) {
+    Index length = 0;
+    Index covered_to = 0;
+    bool edged = false;
+    for (const Index block = std::get<0>(*strip);
+         strip != strips.end() && std::get<0>(*strip) == block; ++strip) {
+      const auto& [same_block, begin, end, has_edge] = *strip;
+      length += Range{std::max(begin, covered_to), end}.size();
+      covered_to = std::max(covered_to, end);
+      edged = edged || has_edge;
+    }
+    load.tiles += length;
+    load.blocks += 1;
+    load.edged_blocks += edged ? 1 : 0;
+    load.longest = std::max(load.longest, length);
+  }
+  return load;
+}
+
+void add_load(TileLoad& sum, const TileLoad& load, std::int64_t times) {
+  sum.tiles += times * load.tiles;
+  sum.blocks += times * load.blocks;
+  sum.edged_blocks += times * load.edged_blocks;
+}
+
+}  // namespace
+
+void Work::add_sums(const Work& other, std::int64_t times) {
+  pairs += times * other.pairs;
+  query_rows += times * other.query_rows;
+  key_rows += times * other.key_rows;
+  add_load(forward, other.forward, times);
+  add_load(backward, other.backward, times);
+}
+
+void Work::raise_longest(const Work& other) {
+  forward.longest = std::max(forward.longest, other.forward.longest);
+  backward.longest = std::max(backward.longest, other.backward.longest);
+}
+
+Work& Work::operator+=(const Work& other) {
+  add_sums(other);
+  raise_longest(other);
+  return *this;
+}
+
+Work count_slice(const Slice& local, const Tiling& tiling) {
+  return {local.pairs(), local.queries.size(), local.keys.size(), slice_load(local, tiling.forward),
+          slice_load(local.transposed(), tiling.backward)};
+}
+
+Work count_blocks(std::span<const BlockPiece> queries, const BlockMap::KeyCounts& keys,
+                  Index key_rows, const Tiling& tiling) {
+  Work work;
+  for (const BlockPiece& piece : queries) {
+    const Index rows = piece.rows.size();
+    const Index seen = keys.seen_by(piece.block);
+    if (seen == 0) continue;
+    work += {rows * seen, rows, seen, rectangle_load(rows, seen, tiling.forward),
+             rectangle_load(seen, rows, tiling.backward)};
+  }
+  if (tiling.grid != TileGrid::per_slice && work.pairs > 0) {
+    // A sparse kernel reads keys in place, and one thread block serves all queries of a key block.
+    work.key_rows = key_rows;
+    work.backward.blocks =
+        std::min(work.backward.blocks, ceil_div(key_rows, tiling.backward.owned));
+    work.backward.longest = ceil_div(work.backward.tiles, work.backward.blocks);
+  }
+  return work;
+}
+
+Work count_work(const Mask& mask, std::span<const Run> queries, std::span<const Run> keys,
+                const Tiling& tiling, Range kv_heads) {
+  Work work;
+  if (is_block_sparse(mask.spec().kind)) {
+    for (Index head = kv_heads.begin; head < kv_heads.end; ++head) {
+      const BlockMap& map = mask.block_maps()[head];
+      work += count_blocks(block_pieces(map.query_edges(), queries), {map, keys},
+                           count_tokens(keys), tiling);
+    }
+    return work;
+  }
+  const std::vector<Slice> slices = cut(mask.slices(), queries, keys);
+  if (tiling.grid == TileGrid::per_slice) {
+    for (const Slice& slice : slices) work += count_slice(slice, tiling);
+    return work;
+  }
+  for (const Slice& slice : slices) work.pairs += slice.pairs();
+  if (work.pairs == 0) return work;
+  work.query_rows = count_tokens(queries);
+  work.key_rows = count_tokens(keys);
+  const bool dense = tiling.grid == TileGrid::dense;
+  work.forward = dense ? rectangle_load(work.query_rows, work.key_rows, tiling.forward)
+                       : shared_grid_load(slices, tiling.forward, false);
+  work.backward = dense ? rectangle_load(work.key_rows, work.query_rows, tiling.backward)
+                        : shared_grid_load(slices, tiling.backward, true);
+  return work;
+}
+
+}  // namespace ringcast

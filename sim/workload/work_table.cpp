@@ -1,0 +1,166 @@
+#include "sim/workload/work_table.hpp"
+
+#include <numeric>
+
+#include "sim/workload/cut.hpp"
+
+namespace ringcast {
+namespace {
+
+// The shards at which the slice starts to look different, from 0 to the number of shards.
+std::vector<int> class_edges(const Slice& slice, const Layout& layout) {
+  const bool plain_band =
+      !slice.cuts_early_keys() && (!slice.cuts_late_keys() || slice.highest == 0);
+  std::vector<int> edges{0, layout.shards()};
+  if (!plain_band || !layout.in_one_segment(slice.queries) || !layout.in_one_segment(slice.keys)) {
+    edges.resize(layout.shards() + 1);
+    std::iota(edges.begin(), edges.end(), 0);
+    return edges;
+  }
+  for (const Range tokens : {slice.queries, slice.keys}) {
+    for (const Index token : {tokens.begin, tokens.end - 1}) {
+      edges.push_back(layout.shard_of(token));
+      edges.push_back(edges.back() + 1);
+    }
+  }
+  std::sort(edges.begin(), edges.end());
+  edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
+  return edges;
+}
+
+// The shard's part of one side of a slice. Of a rectangle only the number of rows matters.
+Runs side_of(const Slice& slice, Range side, const Layout& layout, int shard) {
+  Runs runs = layout.runs_within(shard, side);
+  if (slice.is_rectangle() && !runs.empty()) runs = {{side.begin, count_tokens(runs)}};
+  return runs;
+}
+
+}  // namespace
+
+WorkTable::WorkTable(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads) {
+  if (is_block_sparse(mask.spec().kind) || tiling.grid != TileGrid::per_slice) {
+    fill_by_pairs(mask, layout, tiling, kv_heads);
+  } else {
+    std::vector<Slice> slices;
+    for (Slice slice : mask.slices()) {
+      if (!slice.queries.within(layout.tokens()).empty()) slices.push_back(slice);
+    }
+    fill_by_slices(slices, layout, tiling);
+  }
+  for (int shard = 0; shard < layout.shards() && dense_; ++shard) {
+    for (int other = 0; other < layout.shards() && dense_; ++other) {
+      dense_ = other == shard || at(shard, other).pairs > 0;
+    }
+  }
+}
+
+void WorkTable::set_classes(const std::vector<bool>& starts_class) {
+  int classes = 0;
+  for (const bool starts : starts_class) class_of_.push_back((classes += starts ? 1 : 0) - 1);
+  // The last entry stands for the end of the shards, and is no class.
+  columns_ = classes + 2;
+  cells_.resize(cell(classes - 1, 0));
+}
+
+void WorkTable::fill_by_slices(const std::vector<Slice>& slices, const Layout& layout,
+                               const Tiling& tiling) {
+  std::vector<bool> starts_class(layout.shards() + 1);
+  starts_class.front() = starts_class.back() = true;
+  for (const Slice& slice : slices) {
+    for (const int edge : class_edges(slice, layout)) starts_class[edge] = true;
+  }
+  set_classes(starts_class);
+  for (const Slice& slice : slices) add_slice(slice, layout, tiling);
+
+  // The rows hold differences so far.
+  for (std::size_t i = 0; i < cells_.size(); ++i) {
+    if (i % columns_ > 0) cells_[i].add_sums(cells_[i - 1]);
+    for (TileLoad* load : {&cells_[i].forward, &cells_[i].backward}) {
+      if (load->tiles > 0) load->longest = std::max<std::int64_t>(load->longest, 1);
+    }
+  }
+}
+
+void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling) {
+  const std::vector<int> edges = class_edges(slice, layout);
+  std::vector<Runs> keys;
+  for (std::size_t k = 0; k + 1 < edges.size(); ++k) {
+    keys.push_back(side_of(slice, slice.keys, layout, edges[k]));
+  }
+  std::vector<Slice> local;
+  const auto count = [&](const Runs& query_runs, const Runs& key_runs) {
+    local.clear();
+    cut_slice(slice, query_runs, key_runs, local);
+    Work work;
+    for (const Slice& piece : local) work += count_slice(piece, tiling);
+    return work;
+  };
+
+  for (std::size_t q = 0; q + 1 < edges.size(); ++q) {
+    const Runs queries = side_of(slice, slice.queries, layout, edges[q]);
+    if (queries.empty()) continue;
+    const int first_row = class_of_[edges[q]];
+    const int end_row = class_of_[edges[q + 1]];
+    for (std::size_t k = 0; k < keys.size(); ++k) {
+      if (k == q || keys[k].empty()) continue;
+      const Work work = count(queries, keys[k]);
+      const int shift = k > q ? 2 : 0;
+      for (int row = first_row; row < end_row && work.pairs > 0; ++row) {
+        add_to_row(row, class_of_[edges[k]] + shift, class_of_[edges[k + 1]] + shift, work);
+      }
+    }
+    const Work same = count(queries, keys[q]);
+    Work earlier;
+    Work later;
+    if (const int second = edges[q] + 1; second < edges[q + 1]) {
+      earlier = count(side_of(slice, slice.queries, layout, second), keys[q]);
+      later = count(queries, side_of(slice, slice.keys, layout, second));
+    }
+    for (int row = first_row; row < end_row; ++row) {
+      add_to_row(row, first_row, row + 1, earlier);
+      add_to_row(row, row + 1, row + 2, same);
+      add_to_row(row, row + 2, end_row + 2, later);
+    }
+  }
+}
+
+void WorkTable::add_to_row(int row, int first_column, int end_column, const Work& work) {
+  cells_[cell(row, first_column)].add_sums(work);
+  cells_[cell(row, end_column)].add_sums(work, -1);
+  // A maximum cannot be kept as differences, but few slices are longer than one tile a shard.
+  if (work.forward.longest <= 1 && work.backward.longest <= 1) return;
+  for (int column = first_column; column < end_column; ++column) {
+    cells_[cell(row, column)].raise_longest(work);
+  }
+}
+
+void WorkTable::fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling,
+                              Range kv_heads) {
+  const int shards = layout.shards();
+  set_classes(std::vector<bool>(shards + 1, true));
+  std::vector<Runs> runs(shards);
+  for (int shard = 0; shard < shards; ++shard) runs[shard] = layout.runs(shard);
+
+  if (!is_block_sparse(mask.spec().kind)) {
+    for (int q = 0; q < shards; ++q) {
+      for (int k = 0; k < shards; ++k) {
+        cells_[cell(q, column(q, k))] = count_work(mask, runs[q], runs[k], tiling, kv_heads);
+      }
+    }
+    return;
+  }
+  std::vector<std::vector<BlockPiece>> queries(shards);
+  for (Index head = kv_heads.begin; head < kv_heads.end; ++head) {
+    const BlockMap& map = mask.block_maps()[head];
+    for (int q = 0; q < shards; ++q) queries[q] = block_pieces(map.query_edges(), runs[q]);
+    for (int k = 0; k < shards; ++k) {
+      const BlockMap::KeyCounts keys(map, runs[k]);
+      for (int q = 0; q < shards; ++q) {
+        cells_[cell(q, column(q, k))] +=
+            count_blocks(queries[q], keys, count_tokens(runs[k]), tiling);
+      }
+    }
+  }
+}
+
+}  // namespace ringcast

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "sim/workload/layout.hpp"
+#include "sim/workload/work.hpp"
+
+namespace ringcast {
+
+// The work of every shard's queries on every shard's keys.
+//
+// Cutting every slice for every pair of shards would cost shards^2 x documents. But a slice looks
+// the same from all shards between two in which one of its edges falls, up to whether the keys'
+// shard is earlier, the same or later. So shards form classes, and a slice is cut once for each
+// few classes that it tells apart.
+class WorkTable {
+ public:
+  WorkTable(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads);
+
+  [[nodiscard]] const Work& at(int query_shard, int key_shard) const {
+    return cells_[cell(class_of_[query_shard], column(query_shard, key_shard))];
+  }
+
+  // Whether every shard needs every other shard's keys.
+  [[nodiscard]] bool is_dense() const { return dense_; }
+
+ private:
+  // A row's own class takes three columns: earlier shards, the shard itself, later shards.
+  [[nodiscard]] int column(int query_shard, int key_shard) const {
+    return class_of_[key_shard] + (key_shard > query_shard ? 1 : 0) +
+           (key_shard >= query_shard ? 1 : 0);
+  }
+  [[nodiscard]] std::size_t cell(int row, int column) const {
+    return static_cast<std::size_t>(row) * columns_ + column;
+  }
+
+  void set_classes(const std::vector<bool>& starts_class);
+  void fill_by_slices(const std::vector<Slice>& slices, const Layout& layout, const Tiling& tiling);
+  void add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling);
+  void add_to_row(int row, int first_column, int end_column, const Work& work);
+  void fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads);
+
+  std::vector<int> class_of_;
+  std::size_t columns_ = 0;
+  std::vector<Work> cells_;
+  bool dense_ = true;
+};
+
+}  // namespace ringcast
