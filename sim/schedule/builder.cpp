@@ -1,0 +1,145 @@
+#include "sim/schedule/builder.hpp"
+
+namespace ringcast {
+namespace {
+
+void place(View& view, BufferId buffer, Bytes& offset) {
+  view.buffer = buffer;
+  view.offset = offset;
+  offset += view.bytes();
+}
+
+}  // namespace
+
+void Builder::end_pass() {
+  issued_ = {};
+  current_ = 0;
+}
+
+void Builder::wait(Ticket ticket) {
+  if (ticket.count > 0 && ticket.stream != current_) launch(Wait{}, current_, ticket);
+}
+
+BufferId Builder::new_buffer(Bytes size) {
+  if (unused_.empty()) {
+    unused_.push_back(static_cast<BufferId>(sizes_.size()));
+    sizes_.emplace_back();
+  }
+  const BufferId buffer = unused_.back();
+  unused_.pop_back();
+  sizes_[buffer] = size;
+  host(Allocate{buffer, size});
+  return buffer;
+}
+
+View Builder::allocate(View view) {
+  view.buffer = new_buffer(view.bytes());
+  view.offset = {};
+  return view;
+}
+
+Kv Builder::allocate(Kv kv) {
+  const BufferId buffer = new_buffer(kv.k.bytes() + kv.v.bytes());
+  Bytes offset;
+  place(kv.k, buffer, offset);
+  place(kv.v, buffer, offset);
+  return kv;
+}
+
+Partial Builder::allocate(const Partial& partial) {
+  return {allocate(partial.out), allocate(partial.lse)};
+}
+
+std::array<Kv, 2> Builder::allocate(const Kv& first, const Kv& second) {
+  const BufferId buffer =
+      new_buffer(first.k.bytes() + first.v.bytes() + second.k.bytes() + second.v.bytes());
+  std::array<Kv, 2> both{first, second};
+  Bytes offset;
+  for (Kv& kv : both) {
+    place(kv.k, buffer, offset);
+    place(kv.v, buffer, offset);
+  }
+  return both;
+}
+
+void Builder::release(const View& view) {
+  host(Release{view.buffer, sizes_[view.buffer]});
+  unused_.push_back(view.buffer);
+}
+
+void Builder::release(const Kv& kv) {
+  release(kv.k);
+  if (kv.v.buffer != kv.k.buffer) release(kv.v);
+}
+
+void Builder::release(const Partial& partial) {
+  release(partial.out);
+  release(partial.lse);
+}
+
+void Builder::copy(const Kv& from, const Kv& to, const TokenSet& tokens) {
+  copy(from.k, to.k, tokens);
+  copy(from.v, to.v, tokens);
+}
+
+void Builder::add(const Kv& from, const Kv& to, const TokenSet& tokens) {
+  add(from.k, to.k, tokens);
+  add(from.v, to.v, tokens);
+}
+
+void Builder::copy(const Partial& from, const Partial& to, const TokenSet& tokens) {
+  copy(from.out, to.out, tokens);
+  copy(from.lse, to.lse, tokens);
+}
+
+void Builder::zero(const Kv& kv) {
+  zero(kv.k);
+  zero(kv.v);
+}
+
+void Builder::zero(const Partial& partial) {
+  zero(partial.out);
+  launch(Fill{partial.lse, true});
+}
+
+View Builder::copied(const View& from, const View& like) {
+  const View to = allocate(like);
+  copy(from, to, *to.layout);
+  return to;
+}
+
+Kv Builder::copied(const Kv& from, const Kv& like) {
+  const Kv to = allocate(like);
+  copy(from, to, *to.k.layout);
+  return to;
+}
+
+Ticket Builder::exchange(Stream stream, Group communicator, bool paired) {
+  if (sends_.empty() && receives_.empty()) return {};
+  // Ungrouped calls to one peer share its stream, so they run in turn: the lower rank sends first.
+  if (paired && !sends_.empty() && !receives_.empty() && sends_[0].peer == receives_[0].peer) {
+    const bool sends_first = rank_ < sends_[0].peer;
+    post_messages(stream, communicator, paired, sends_first, !sends_first);
+  }
+  return post_messages(stream, communicator, paired, true, true);
+}
+
+Ticket Builder::post_messages(Stream stream, Group communicator, bool paired, bool sends,
+                              bool receives) {
+  const auto take = [&](std::vector<Message>& pending, bool wanted) {
+    const Index begin = std::ssize(step_->messages);
+    if (wanted) {
+      for (const Message& message : pending) step_->messages.push_back(message);
+      pending.clear();
+    }
+    return Range{begin, std::ssize(step_->messages)};
+  };
+  const Exchange exchange{communicator, paired, take(sends_, sends), take(receives_, receives)};
+  return launch(exchange, stream, ticket_of(current_));
+}
+
+Ticket Builder::post(Stream stream, const Collective& collective) {
+  return launch(collective, stream, ticket_of(current_));
+}
+
+}  // namespace ringcast

@@ -1,0 +1,132 @@
+#include "sim/strategy/all_gather.hpp"
+
+#include "sim/strategy/sums.hpp"
+#include "sim/workload/cut.hpp"
+
+namespace ringcast {
+namespace {
+
+Runs runs_in_rank_order(const Layout& layout) {
+  Runs all;
+  for (int shard = 0; shard < layout.shards(); ++shard) {
+    for (Run run : layout.runs(shard)) {
+      run.row += shard * layout.rows_per_shard();
+      all.push_back(run);
+    }
+  }
+  return all;
+}
+
+Runs visible_runs(const Mask& mask, const TokenSet& queries) {
+  Runs runs;
+  for (const Range keys : visible_keys(mask.slices(), queries.runs())) {
+    append_run(runs, {keys.begin, keys.size()});
+  }
+  return runs;
+}
+
+}  // namespace
+
+GatherPlan::GatherPlan(const Sharding& sharding, const Habits& habits)
+    : sharding_(sharding),
+      habits_(habits),
+      gathered_(sharding.layout().padded_tokens(),
+                [&layout = sharding.layout()] { return runs_in_rank_order(layout); }),
+      ordered_(sharding.layout().tokens()),
+      reorders_(sharding.layout().kind() == LayoutKind::zigzag),
+      key_runs_(keys().runs()) {}
+
+const std::vector<GatherPlan::Call>& GatherPlan::calls(int shard, Range kv_heads) const {
+  const Mask& mask = sharding_.mask();
+  const Index head = is_block_sparse(mask.spec().kind) ? kv_heads.begin : 0;
+  std::vector<Call>& calls = calls_[{shard, head}];
+  if (!calls.empty()) return calls;
+
+  // The two chunks of a causal document end on different keys, which one kernel call cannot take.
+  const bool by_halves = sharding_.attends_by_halves() || (reorders_ && habits_.copies_halves);
+  for (const Half half :
+       by_halves ? std::vector{Half::front, Half::back} : std::vector{Half::both}) {
+    const TokenSet& queries = sharding_.shard(shard, half);
+    const Work work = count_work(mask, queries.runs(), key_runs_, sharding_.tiling(), kv_heads);
+    const TokenSet* seen = &keys();
+    if (habits_.gathers_visible_keys) {
+      seen = &visible_.emplace_back(count_tokens(visible_runs(mask, queries)),
+                                    [&mask, &queries] { return visible_runs(mask, queries); });
+    }
+    calls.push_back({&queries, seen, work});
+  }
+  return calls;
+}
+
+const std::vector<GatherPlan::Call>& AllGather::calls(const Tensors& tensors) const {
+  return plan_.calls(group_.index_of(builder().rank()), tensors.kv_heads());
+}
+
+Steps AllGather::forward(Tensors& tensors) {
+  Builder& b = builder();
+  const Kv kv{gather(tensors.kv.k), gather(tensors.kv.v)};
+  tensors.result = b.allocate(result_like(tensors.q, kv.v));
+  for (const GatherPlan::Call& call : calls(tensors)) {
+    KernelCall kernel(b, habits(),
+                      {tensors.q, kv, call.queries, call.keys, &call.work, tensors.first_kv_head});
+    if (habits().copies_halves) {
+      const Partial half = kernel.halve_queries().forward();
+      b.copy(half, tensors.result, *call.queries);
+      b.release(half);
+    } else {
+      kernel.forward_into(tensors.result);
+    }
+  }
+  b.release(kv);
+  co_return;
+}
+
+Steps AllGather::backward(Tensors& tensors) {
+  Builder& b = builder();
+  const Kv kv{gather(tensors.kv.k), gather(tensors.kv.v)};
+  GradientSum<View> dq(b, tensors.q);
+  std::optional<Kv> zeros;
+  if (habits().gathers_visible_keys) b.zero(zeros.emplace(b.allocate(kv)));
+  GradientSum<Kv> dkv(b, kv, zeros);
+  for (const GatherPlan::Call& call : calls(tensors)) {
+    const Gradients part =
+        KernelCall(b, habits(),
+                   {tensors.q, kv, call.queries, call.keys, &call.work, tensors.first_kv_head})
+            .halve_queries()
+            .backward(tensors.result, tensors.dout);
+    dq.add(part.dq, *call.queries);
+    // Stripping padding scatters into a zeroed tensor of full length, which is then added whole.
+    dkv.add(part.dkv, habits().strips_padding ? plan_.keys() : *call.keys);
+  }
+  b.release(kv);
+  b.release(tensors.result.lse);
+  tensors.dq = dq.finish(tensors.q.type);
+  const Kv whole = dkv.finish(kv.k.type);
+  tensors.dkv = {reduce_scatter(whole.k, tensors.kv.k), reduce_scatter(whole.v, tensors.kv.v)};
+  b.release(whole);
+  co_return;
+}
+
+View AllGather::gather(const View& local) {
+  Builder& b = builder();
+  const View gathered = b.allocate(local.over(plan_.gathered()));
+  b.wait(b.post(kCollectiveStream, {CollectiveKind::all_gather, local.type, group_, local.region(),
+                                    gathered.region()}));
+  if (&plan_.keys() == &plan_.gathered()) return gathered;
+  const View ordered = b.copied(gathered, local.over(plan_.keys()));
+  b.release(gathered);
+  return ordered;
+}
+
+View AllGather::reduce_scatter(const View& whole, const View& form) {
+  Builder& b = builder();
+  const bool reorders = whole.layout != &plan_.gathered();
+  const View input = reorders ? b.copied(whole, whole.over(plan_.gathered())) : whole;
+  const View local = b.allocate(form);
+  b.wait(b.post(kCollectiveStream, {CollectiveKind::reduce_scatter, form.type, group_,
+                                    input.region(), local.region()}));
+  if (reorders) b.release(input);
+  return local;
+}
+
+}  // namespace ringcast

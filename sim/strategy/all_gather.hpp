@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "sim/strategy/kernel_call.hpp"
+#include "sim/strategy/sharding.hpp"
+
+namespace ringcast {
+
+// The token sets and work counts that the ranks of an all-gather share.
+class GatherPlan {
+ public:
+  struct Call {
+    const TokenSet* queries;
+    const TokenSet* keys;
+    Work work;
+  };
+
+  GatherPlan(const Sharding& sharding, const Habits& habits);
+
+  [[nodiscard]] const TokenSet& gathered() const { return gathered_; }
+  // What the kernels read: the gathered rows, or a copy in token order where that differs.
+  [[nodiscard]] const TokenSet& keys() const { return reorders_ ? ordered_ : gathered_; }
+  [[nodiscard]] const std::vector<Call>& calls(int shard, Range kv_heads) const;
+
+ private:
+  const Sharding& sharding_;
+  const Habits& habits_;
+  TokenSet gathered_;
+  TokenSet ordered_;
+  bool reorders_;
+  Runs key_runs_;
+  mutable std::deque<TokenSet> visible_;
+  mutable std::map<std::pair<int, Index>, std::vector<Call>> calls_;
+};
+
+// Ring AllGather: every rank gathers all keys, attends once, and reduce-scatters dKV.
+class AllGather final : public Part {
+ public:
+  AllGather(Builder& builder, const Habits& habits, const GatherPlan& plan, Group group)
+      : Part(builder, habits), plan_(plan), group_(group) {}
+
+  Steps forward(Tensors& tensors) override;
+  Steps backward(Tensors& tensors) override;
+
+ private:
+  View gather(const View& local);
+  View reduce_scatter(const View& whole, const View& form);
+  [[nodiscard]] const std::vector<GatherPlan::Call>& calls(const Tensors& tensors) const;
+
+  const GatherPlan& plan_;
+  Group group_;
+};
+
+}  // namespace ringcast

@@ -1,0 +1,83 @@
+#include "sim/strategy/distribution.hpp"
+
+#include "sim/strategy/all_gather.hpp"
+#include "sim/strategy/ring.hpp"
+
+namespace ringcast {
+namespace {
+
+// One GPU, where the keys may be other tokens than the queries.
+class Undivided final : public Distribution {
+ public:
+  explicit Undivided(const Problem& problem)
+      : habits_(problem.habits),
+        queries_(Range{0, problem.job.mask.tokens}),
+        keys_(Range{0, problem.job.mask.kv_tokens}),
+        work_(count_work(problem.mask, queries_.runs(), keys_.runs(), problem.tiling,
+                         {0, problem.job.shape.kv_heads})) {}
+
+  [[nodiscard]] Index padded_tokens() const override { return queries_.rows(); }
+  [[nodiscard]] const TokenSet& queries(int /*member*/) const override { return queries_; }
+  [[nodiscard]] const TokenSet& keys(int /*member*/) const override { return keys_; }
+  [[nodiscard]] std::unique_ptr<Part> part(Builder& builder, Group /*group*/,
+                                           Range /*kv_heads*/) const override {
+    return std::make_unique<BareKernel>(builder, habits_, work_);
+  }
+
+ private:
+  const Habits& habits_;
+  TokenSet queries_;
+  TokenSet keys_;
+  Work work_;
+};
+
+Layout layout_of(const Problem& problem) {
+  const Split& split = problem.job.split;
+  const bool per_document =
+      split.layout == LayoutKind::zigzag ||
+      (split.layout == LayoutKind::contiguous && problem.habits.contiguous_per_document);
+  const std::vector<Range> whole{{0, problem.job.mask.tokens}};
+  return {split.layout, per_document ? problem.mask.documents() : whole, split.ring, split.ulysses};
+}
+
+// Equal shards by a layout: the five mechanisms of LongCA-bench.
+class Sharded final : public Distribution {
+ public:
+  explicit Sharded(const Problem& problem)
+      : split_(problem.job.split),
+        habits_(problem.habits),
+        sharding_(problem.mask, layout_of(problem), problem.tiling) {
+    if (split_.strategy == Strategy::allgather) gather_.emplace(sharding_, habits_);
+  }
+
+  [[nodiscard]] Index padded_tokens() const override { return sharding_.layout().padded_tokens(); }
+  [[nodiscard]] const TokenSet& queries(int member) const override {
+    return sharding_.shard(member);
+  }
+  [[nodiscard]] std::unique_ptr<Part> part(Builder& builder, Group group,
+                                           Range kv_heads) const override {
+    if (split_.strategy == Strategy::ulysses || (group.size == 1 && habits_.skips_needless)) {
+      return std::make_unique<BareKernel>(builder, habits_, sharding_.work(kv_heads).at(0, 0));
+    }
+    if (gather_) return std::make_unique<AllGather>(builder, habits_, *gather_, group);
+    const int plain_window = habits_.single_ring_is_outer ? 1 : group.size;
+    return std::make_unique<Ring>(
+        builder, habits_, sharding_, kv_heads, group,
+        split_.strategy == Strategy::loongtrain ? split_.inner_ring : plain_window);
+  }
+
+ private:
+  const Split& split_;
+  const Habits& habits_;
+  Sharding sharding_;
+  std::optional<GatherPlan> gather_;
+};
+
+}  // namespace
+
+std::unique_ptr<Distribution> distribute(const Problem& problem) {
+  if (problem.job.split.gpus() == 1) return std::make_unique<Undivided>(problem);
+  return std::make_unique<Sharded>(problem);
+}
+
+}  // namespace ringcast

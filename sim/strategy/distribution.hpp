@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "sim/strategy/job.hpp"
+#include "sim/strategy/part.hpp"
+
+namespace ringcast {
+
+// How the ranks of one context group share out the tokens, and reach each other's keys. It holds
+// what they have in common; each rank gets a Part from it.
+class Distribution {
+ public:
+  Distribution() = default;
+  Distribution(const Distribution&) = delete;
+  Distribution(Distribution&&) = delete;
+  Distribution& operator=(const Distribution&) = delete;
+  Distribution& operator=(Distribution&&) = delete;
+  virtual ~Distribution() = default;
+
+  [[nodiscard]] virtual Index padded_tokens() const = 0;
+  [[nodiscard]] virtual const TokenSet& queries(int member) const = 0;
+  [[nodiscard]] virtual const TokenSet& keys(int member) const { return queries(member); }
+  [[nodiscard]] virtual std::unique_ptr<Part> part(Builder& builder, Group group,
+                                                   Range kv_heads) const = 0;
+};
+
+// What a distribution is made from. All of it outlives the distribution.
+struct Problem {
+  const Job& job;
+  const Habits& habits;
+  const Mask& mask;
+  Tiling tiling;
+};
+
+std::unique_ptr<Distribution> distribute(const Problem& problem);
+
+}  // namespace ringcast

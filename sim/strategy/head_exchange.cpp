@@ -1,0 +1,99 @@
+#include "sim/strategy/head_exchange.hpp"
+
+#include "sim/strategy/kernel_call.hpp"
+
+namespace ringcast {
+
+// Libraries wait for each all-to-all in turn; without that wait, one's copy overlaps another.
+Steps HeadExchange::forward(Tensors& tensors) {
+  const std::array inputs{tensors.kv.k, tensors.kv.v, tensors.q};
+  const std::array shares{&shares_.kv.k, &shares_.kv.v, &shares_.q};
+  std::array<Transfer, 3> transfers;
+  const bool in_turn = habits().transposes_twice;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    transfers.at(i) = start_to_heads(inputs.at(i));
+    if (in_turn) *shares.at(i) = finish_to_heads(transfers.at(i));
+  }
+  for (std::size_t i = 0; i < inputs.size() && !in_turn; ++i) {
+    *shares.at(i) = finish_to_heads(transfers.at(i));
+  }
+  shares_.first_kv_head = static_cast<int>(
+      head_share(tensors.kv_heads(), group_.size, group_.index_of(builder().rank())).begin);
+  co_yield Pause::step;
+  co_yield inner_->forward(shares_);
+  tensors.result.out = finish_to_tokens(start_to_tokens(shares_.result.out),
+                                        result_like(tensors.q, tensors.kv.v).out);
+}
+
+Steps HeadExchange::backward(Tensors& tensors) {
+  Builder& b = builder();
+  shares_.dout = finish_to_heads(start_to_heads(tensors.dout));
+  co_yield Pause::step;
+  co_yield inner_->backward(shares_);
+  for (const View& saved : {shares_.q, shares_.dout, shares_.result.out}) b.release(saved);
+  b.release(shares_.kv);
+
+  const std::array shares{shares_.dq, shares_.dkv.k, shares_.dkv.v};
+  const std::array forms{tensors.q, tensors.kv.k, tensors.kv.v};
+  const std::array outputs{&tensors.dq, &tensors.dkv.k, &tensors.dkv.v};
+  std::array<Transfer, 3> transfers;
+  const bool in_turn = habits().transposes_twice;
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    transfers.at(i) = start_to_tokens(shares.at(i));
+    if (in_turn) *outputs.at(i) = finish_to_tokens(transfers.at(i), forms.at(i));
+  }
+  for (std::size_t i = 0; i < shares.size() && !in_turn; ++i) {
+    *outputs.at(i) = finish_to_tokens(transfers.at(i), forms.at(i));
+  }
+  b.release(shares_.dq);
+  b.release(shares_.dkv);
+}
+
+bool HeadExchange::transposes_again(const View& share) const {
+  return habits().transposes_twice && share.heads * share.batch > 1;
+}
+
+HeadExchange::Transfer HeadExchange::post(const View& input, bool staged) {
+  const View arriving = builder().allocate(input);
+  const Ticket ticket = builder().post(
+      kCollectiveStream,
+      {CollectiveKind::alltoall, input.type, group_, input.region(), arriving.region()});
+  return {staged ? std::optional(input) : std::nullopt, arriving, ticket};
+}
+
+View HeadExchange::arrive(const Transfer& transfer) {
+  builder().wait(transfer.ticket);
+  if (transfer.staged) builder().release(*transfer.staged);
+  return transfer.arriving;
+}
+
+HeadExchange::Transfer HeadExchange::start_to_heads(const View& piece) {
+  View split = piece.over(shard_);
+  split.heads = static_cast<std::int16_t>(head_share({0, piece.heads}, group_.size, 0).size());
+  split = builder().allocate(split);
+  builder().launch(Permute{piece, split, group_.size, false});
+  return post(split, true);
+}
+
+View HeadExchange::finish_to_heads(const Transfer& transfer) {
+  const View share = arrive(transfer);
+  if (!transposes_again(share)) return share;
+  const View transposed = builder().copied(share, share);
+  builder().release(share);
+  return transposed;
+}
+
+HeadExchange::Transfer HeadExchange::start_to_tokens(const View& share) {
+  const bool staged = transposes_again(share);
+  return post(staged ? builder().copied(share, share) : share, staged);
+}
+
+View HeadExchange::finish_to_tokens(const Transfer& transfer, const View& form) {
+  const View split = arrive(transfer);
+  const View piece = builder().allocate(form);
+  builder().launch(Permute{piece, split, group_.size, true});
+  builder().release(split);
+  return piece;
+}
+
+}  // namespace ringcast

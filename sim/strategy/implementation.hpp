@@ -1,0 +1,86 @@
+// A library's habits, as data. The strategies read these and never ask which library it is.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "sim/strategy/split.hpp"
+#include "sim/workload/kernels.hpp"
+
+namespace ringcast {
+
+enum class Implementation : std::uint8_t {
+  ringcast,
+  longca,
+  magi,
+  magi_native,
+  ring_flash_attn,
+  yunchang,
+  internevo,
+  transformer_engine,
+};
+constexpr auto names_of(Implementation /*tag*/) {
+  return name_list("ringcast", "longca", "magi", "magi-native", "ring-flash-attn", "yunchang",
+                   "internevo", "transformer-engine");
+}
+
+enum class MergeTime : std::uint8_t { each_step, after_loop };
+
+enum class GradientRoute : std::uint8_t {
+  follows_keys,    // dKV trails its block by one step, and a last hop takes it home.
+  through_window,  // The same, but it first closes each inner ring and then takes the outer one.
+  reversed,        // The ring turns round, so a rank's own block comes last and no hop is left.
+};
+
+enum class GradientWire : std::uint8_t { input_type, fp32, fp32_in_first_window };
+
+struct Habits {
+  // Sends a block only to ranks that attend to it, and runs a ring of one as a bare kernel.
+  bool skips_needless = false;
+  bool joins_kv = false;      // Concatenates K and V to send them as one message.
+  bool keeps_blocks = false;  // Frees no received block before the forward pass ends.
+  int compute_streams = 1;
+  bool copies_halves = false;     // Copies a zigzag half out rather than pointing at it.
+  bool strips_padding = false;    // Gathers the real rows before each kernel, and scatters after.
+  bool transposes_twice = false;  // Copies on both sides of an all-to-all.
+  MergeTime merges = MergeTime::each_step;
+  int merge_launches = 1;
+  bool sums_in_fp32 = true;  // The output and dQ, across steps.
+  GradientRoute gradient_route = GradientRoute::follows_keys;
+  GradientWire gradient_wire = GradientWire::input_type;
+  bool one_communicator = false;      // KV and dKV queue behind each other.
+  bool paired = false;                // Ungrouped send and receive.
+  bool single_ring_is_outer = false;  // A plain ring is a double ring with windows of one.
+  bool contiguous_per_document = false;
+  bool gathers_visible_keys = false;  // All-gather hands each kernel only the keys that it sees.
+  // Transfers start beside a running kernel, through stream priority or SMs left free.
+  bool urgent_transfers = false;
+  int reserved_sms = 0;      // Kept from attention for transfers.
+  bool native_cast = false;  // One kernel casts keys, unpacked and once for each node.
+  // Matrix products of width 1,024 that the benchmark's backward timing runs through.
+  int projection_products = 0;
+};
+
+// What a library accepts for one strategy. No layouts means that the strategy has its own.
+struct Offer {
+  Strategy strategy;
+  std::vector<LayoutKind> layouts;
+  std::vector<MaskKind> masks;
+  std::vector<Kernel> kernels;  // The usual one is the first that can run the problem.
+  bool repeats_kv_heads = false;
+};
+
+struct Library {
+  std::string_view version;
+  int nccl_minor;  // The NCCL 2.x that it was used with.
+  Habits habits;
+  std::vector<Offer> offers;
+};
+
+const Library& library_of(Implementation implementation);
+
+// The library's habits, with those that differ by strategy or kernel settled.
+Habits habits_of(Implementation implementation, Strategy strategy, Kernel kernel);
+
+}  // namespace ringcast

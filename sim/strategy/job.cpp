@@ -1,0 +1,130 @@
+#include "sim/strategy/job.hpp"
+
+#include <deque>
+
+#include "sim/strategy/distribution.hpp"
+#include "sim/strategy/head_exchange.hpp"
+#include "sim/strategy/kernel_call.hpp"
+
+namespace ringcast {
+namespace {
+
+constexpr Index kProjectionWidth = 1024;
+
+// Tensor parallelism splits the heads, Ulysses splits them again, and a distribution does the rest.
+class JobSchedule final : public Schedule {
+ public:
+  JobSchedule(const Job& job, const Pack& pack)
+      : job_(job),
+        habits_(job.habits()),
+        mask_(job.mask, pack, job.shape.kv_heads),
+        distribution_(
+            distribute({job_, habits_, mask_, tiling_of(job.kernel, job.mask, job.shape)})) {
+    const int pieces = job.split.ulysses;
+    for (int member = 0; member < job.split.ring && pieces > 1; ++member) {
+      const TokenSet& shard = distribution_->queries(member);
+      const Index rows = shard.rows() / pieces;
+      for (int piece = 0; piece < pieces; ++piece) {
+        pieces_.emplace_back(rows, [&shard, range = Range{piece * rows, (piece + 1) * rows}] {
+          return runs_in_rows(shard.runs(), range);
+        });
+      }
+    }
+  }
+
+  [[nodiscard]] int ranks() const override { return job_.split.gpus(); }
+  [[nodiscard]] const Mask& mask() const override { return mask_; }
+  [[nodiscard]] Index padded_tokens() const override { return distribution_->padded_tokens(); }
+
+  Steps write(Builder& builder) const override {
+    const int rank = builder.rank();
+    const Split& split = job_.split;
+    const int tensor_rank = rank % split.tensor_parallel;
+    const Range heads = head_share({0, job_.shape.heads}, split.tensor_parallel, tensor_rank);
+    const Range kv_heads = head_share({0, job_.shape.kv_heads}, split.tensor_parallel, tensor_rank);
+    const auto bind = [&](Role role, const View& view, Range of) {
+      builder.host(Bind{role, view, static_cast<int>(of.begin)});
+    };
+    const std::unique_ptr<Part> part = make_part(builder, kv_heads);
+
+    Tensors tensors = allocate_inputs(builder, heads, kv_heads);
+    bind(Role::q, tensors.q, heads);
+    bind(Role::k, tensors.kv.k, kv_heads);
+    bind(Role::v, tensors.kv.v, kv_heads);
+    co_yield part->forward(tensors);
+    bind(Role::out, tensors.result.out, heads);
+    co_yield Pause::pass;
+    if (!has_backward(job_.kernel)) co_return;
+
+    tensors.dout = builder.allocate(tensors.result.out);
+    bind(Role::dout, tensors.dout, heads);
+    co_yield part->backward(tensors);
+    bind(Role::dq, tensors.dq, heads);
+    bind(Role::dk, tensors.dkv.k, kv_heads);
+    bind(Role::dv, tensors.dkv.v, kv_heads);
+    for (int product = 0; product < habits_.projection_products; ++product) {
+      for (const View& view : {tensors.dq, tensors.dkv.k, tensors.dkv.v}) {
+        builder.launch(Matmul{kProjectionWidth, view.layout->rows() * view.batch,
+                              Index{view.heads} * view.dim});
+      }
+    }
+  }
+
+ private:
+  std::unique_ptr<Part> make_part(Builder& builder, Range kv_heads) const {
+    const Group head_group = job_.split.head_group(builder.rank());
+    const Group ring_group = job_.split.ring_group(builder.rank());
+    auto inner = distribution_->part(
+        builder, ring_group,
+        head_share(kv_heads, head_group.size, head_group.index_of(builder.rank())));
+    if (head_group.size == 1) return inner;
+    const TokenSet& shard = distribution_->queries(ring_group.index_of(builder.rank()));
+    return std::make_unique<HeadExchange>(builder, habits_, head_group, shard, std::move(inner));
+  }
+
+  Tensors allocate_inputs(Builder& builder, Range heads, Range kv_heads) const {
+    const int rank = builder.rank();
+    const int member = job_.split.ring_group(rank).index_of(rank);
+    const int piece = member * job_.split.ulysses + job_.split.head_group(rank).index_of(rank);
+    const TokenSet& queries = pieces_.empty() ? distribution_->queries(member) : pieces_[piece];
+    const TokenSet& keys = pieces_.empty() ? distribution_->keys(member) : pieces_[piece];
+    const Shape& shape = job_.shape;
+    const auto tensor = [&](const TokenSet& tokens, Range of, int dim) {
+      return builder.allocate(View{&tokens,
+                                   {},
+                                   -1,
+                                   shape.batch,
+                                   static_cast<std::int16_t>(of.size()),
+                                   static_cast<std::int16_t>(dim),
+                                   shape.type});
+    };
+    return {tensor(queries, heads, shape.head_dim),
+            {tensor(keys, kv_heads, shape.head_dim), tensor(keys, kv_heads, shape.v_head_dim)},
+            static_cast<int>(kv_heads.begin)};
+  }
+
+  Job job_;
+  Habits habits_;
+  Mask mask_;
+  std::unique_ptr<Distribution> distribution_;
+  std::deque<TokenSet> pieces_;  // Each shard cut among its all-to-all group.
+};
+
+}  // namespace
+
+Habits Job::habits() const {
+  if (split.gpus() == 1) return {.skips_needless = true};
+  return habits_of(implementation, split.strategy, kernel);
+}
+
+Flops Job::flops(double pairs, Pass pass) const {
+  const double forward =
+      2 * pairs * shape.batch * shape.heads * (shape.head_dim + shape.v_head_dim);
+  return {forward * (pass == Pass::forward ? 1 : pass == Pass::backward ? 2.5 : 3.5)};
+}
+
+std::unique_ptr<Schedule> make_schedule(const Job& job, const Pack& pack) {
+  return std::make_unique<JobSchedule>(job, pack);
+}
+
+}  // namespace ringcast

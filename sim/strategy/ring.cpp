@@ -1,0 +1,115 @@
+#include "sim/strategy/ring.hpp"
+
+#include "sim/strategy/gradient_chain.hpp"
+#include "sim/strategy/kv_relay.hpp"
+
+namespace ringcast {
+
+Ring::Ring(Builder& builder, const Habits& habits, const Sharding& sharding, Range kv_heads,
+           Group group, int window)
+    : Part(builder, habits),
+      tour_(habits, sharding, sharding.work(kv_heads), group, builder.rank(), window) {}
+
+Steps Ring::forward(Tensors& tensors) {
+  Builder& b = builder();
+  KvRelay relay(b, habits(), tour_, tensors.kv, habits().keeps_blocks);
+  ResultSum sum(b, habits(), tensors);
+  const bool alternates = habits().compute_streams > 1;
+  const Ticket ready = b.ticket_of(kMainStream);
+  for (int step = 0; step < tour_.steps(); ++step) {
+    if (alternates) b.use_stream(step % 2 == 0 ? kMainStream : kSecondStream);
+    if (step == 1) b.wait(ready);
+    const int block = tour_.block_at(step);
+    const std::optional<Kv>& kv = relay.advance(step);
+    if (tour_.has_work(block)) {
+      const AttentionCall call = tour_.call(tensors, *kv, block);
+      sum.add(KernelCall(b, habits(), call).halve_queries().halve_keys().forward(), *call.queries);
+    }
+    co_yield Pause::step;
+  }
+  b.use_stream(kMainStream);
+  b.wait(b.ticket_of(kSecondStream));
+  tensors.result = sum.finish();
+  last_block_ = relay.finish(habits().gradient_route == GradientRoute::reversed);
+}
+
+Steps Ring::backward(Tensors& tensors) {
+  GradientSum<View> dq(builder(), tensors.q.as(sum_type(habits(), tensors.q)));
+  if (last_block_) {
+    co_yield backward_reversed(tensors, dq);
+  } else {
+    co_yield backward_along(tensors, dq);
+  }
+  tensors.dq = dq.finish(tensors.q.type);
+  builder().release(tensors.result.lse);
+}
+
+Kv Ring::attend_backward(const Tensors& tensors, const AttentionCall& call, GradientSum<View>& dq) {
+  Builder& b = builder();
+  const Gradients part = KernelCall(b, habits(), call)
+                             .halve_queries()
+                             .halve_keys()
+                             .backward(tensors.result, tensors.dout);
+  dq.add(part.dq, *call.queries);
+  if (!habits().joins_kv) return part.dkv;
+  const Kv joined = b.copied(part.dkv, part.dkv.over(*call.keys));
+  b.release(part.dkv);
+  return joined;
+}
+
+Steps Ring::backward_along(Tensors& tensors, GradientSum<View>& dq) {
+  KvRelay relay(builder(), habits(), tour_, tensors.kv, false);
+  GradientChain chain(builder(), habits(), tour_, tensors.kv);
+  for (int step = 0; step < tour_.steps(); ++step) {
+    const int block = tour_.block_at(step);
+    const std::optional<Kv>& kv = relay.advance(step);
+    if (tour_.has_work(block)) {
+      const AttentionCall call = tour_.call(tensors, *kv, block);
+      chain.advance(step, attend_backward(tensors, call, dq), call.keys);
+    } else {
+      chain.advance(step, std::nullopt, nullptr);
+    }
+    co_yield Pause::step;
+  }
+  relay.finish(false);
+  tensors.dkv = chain.finish();
+}
+
+// Each buffer holds the block of this step and the dKV of the step before, sent as one message.
+Steps Ring::backward_reversed(Tensors& tensors, GradientSum<View>& dq) {
+  Builder& b = builder();
+  const int size = tour_.steps();
+  const auto block_at = [&](int step) { return (tour_.self() + 1 + step) % size; };
+  const auto form_at = [&](int step) { return tensors.kv.over(tour_.tokens(block_at(step))); };
+  const Bytes block_bytes = tensors.kv.k.bytes() + tensors.kv.v.bytes();
+
+  std::array<Kv, 2> held = b.allocate(form_at(0), form_at(0));
+  b.copy(*last_block_, held[0], *held[0].k.layout);
+  for (int step = 0; step < size; ++step) {
+    const std::array<Kv, 2> next = b.allocate(form_at(step + 1), form_at(step));
+    const Bytes begin = step + 1 < size ? Bytes{} : block_bytes;
+    const Bytes end = block_bytes * (step > 0 ? 2 : 1);
+    if (size > 1) {
+      b.send(tour_.group().rank(block_at(size - 2)), {held[0].k.buffer, begin, end - begin});
+      b.receive(tour_.group().rank(block_at(0)), {next[0].k.buffer, begin, end - begin});
+    }
+    const Ticket arrived = b.exchange(kInnerKvStream, tour_.group(), habits().paired);
+
+    const AttentionCall call = tour_.call(tensors, held[0], block_at(step));
+    const bool has_work = tour_.has_work(block_at(step));
+    const Kv part = has_work ? attend_backward(tensors, call, dq) : Kv{};
+    b.wait(arrived);
+    if (step == 0) b.zero(next[1]);
+    if (has_work) {
+      b.add(part, next[1], *call.keys);
+      b.release(part);
+    }
+    b.release(held[0]);
+    held = next;
+    co_yield Pause::step;
+  }
+  b.release(*last_block_);
+  tensors.dkv = held[1];
+}
+
+}  // namespace ringcast

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "sim/workload/layout.hpp"
+#include "sim/workload/work_table.hpp"
+
+namespace ringcast {
+
+// A layout's shards as token sets, and the work between them. Operations point into it.
+class Sharding {
+ public:
+  Sharding(const Mask& mask, Layout layout, const Tiling& tiling);
+  Sharding(const Sharding&) = delete;
+  Sharding(Sharding&&) = delete;
+  Sharding& operator=(const Sharding&) = delete;
+  Sharding& operator=(Sharding&&) = delete;
+  ~Sharding() = default;
+
+  [[nodiscard]] const Mask& mask() const { return mask_; }
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] const Tiling& tiling() const { return tiling_; }
+
+  [[nodiscard]] const TokenSet& shard(int index, Half half = Half::both) const {
+    return sets_[static_cast<std::size_t>(index) * 3 + static_cast<std::size_t>(half)];
+  }
+
+  // Whether an earlier shard's back keys, and a later shard's view of front queries, are never
+  // used.
+  [[nodiscard]] bool attends_by_halves() const {
+    return layout_.kind() == LayoutKind::zigzag && mask_.is_causal_within_documents();
+  }
+
+  [[nodiscard]] const WorkTable& work(Range kv_heads) const;
+
+ private:
+  const Mask& mask_;
+  Layout layout_;
+  Tiling tiling_;
+  std::vector<TokenSet> sets_;
+  mutable std::map<Index, WorkTable> tables_;  // By first KV head, made when first asked for.
+};
+
+}  // namespace ringcast

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sim/support/names.hpp"
+#include "sim/support/ranks.hpp"
+#include "sim/workload/layout.hpp"
+
+namespace ringcast {
+
+enum class Strategy : std::uint8_t { ulysses, ring, allgather, usp, loongtrain, hybrid, magi };
+constexpr auto names_of(Strategy /*tag*/) {
+  return name_list("ulysses", "ring", "allgather", "usp", "loongtrain", "hybrid", "magi");
+}
+
+// Which of the two groups gets neighbouring ranks: the all-to-all over heads, or the ring.
+enum class Placement : std::uint8_t { head_first, context_first };
+constexpr auto names_of(Placement /*tag*/) { return name_list("head_first", "context_first"); }
+
+// How a job is spread over its GPUs: gpus = tensor_parallel x ulysses x ring.
+struct Split {
+  Strategy strategy = Strategy::usp;
+  int tensor_parallel = 1;  // On neighbouring ranks, as in Megatron.
+  int ulysses = 1;
+  int ring = 1;  // The ranks that share out the tokens of one group of heads.
+  int inner_ring = 1;
+  LayoutKind layout = LayoutKind::zigzag;
+  Placement placement = Placement::head_first;
+  int stages = 2;            // Of magi's remote keys.
+  Index chunk = 2048;        // The tokens that magi deals out at a time.
+  Index rank_tokens = 8192;  // The most that hybrid gives one rank of a document.
+
+  [[nodiscard]] int gpus() const { return tensor_parallel * ulysses * ring; }
+
+  [[nodiscard]] Group head_group(int rank) const {
+    return group(rank, ulysses, placement == Placement::head_first ? 1 : ring);
+  }
+  [[nodiscard]] Group ring_group(int rank) const {
+    return group(rank, ring, placement == Placement::head_first ? ulysses : 1);
+  }
+
+ private:
+  [[nodiscard]] Group group(int rank, int size, int spacing) const {
+    const int stride = tensor_parallel * spacing;
+    return {rank - rank / stride % size * stride, stride, size};
+  }
+};
+
+}  // namespace ringcast

@@ -1,0 +1,103 @@
+#pragma once
+
+#include "sim/strategy/part.hpp"
+#include "sim/strategy/sharding.hpp"
+
+namespace ringcast {
+
+// The order in which a ring's members see each other's KV blocks, from one member's side.
+//
+// Members form windows of `window` neighbours. Blocks go round a window on the inner ring, and then
+// all move on to the next window on the outer ring. A plain ring is one window.
+class Tour {
+ public:
+  Tour(const Habits& habits, const Sharding& sharding, const WorkTable& work, Group group, int rank,
+       int window)
+      : habits_(habits),
+        sharding_(sharding),
+        work_(work),
+        group_(group),
+        self_(group.index_of(rank)),
+        window_(window),
+        selective_(habits.skips_needless && !work.is_dense()) {}
+
+  [[nodiscard]] int self() const { return self_; }
+  [[nodiscard]] int steps() const { return group_.size; }
+  [[nodiscard]] int window() const { return window_; }
+  [[nodiscard]] const Group& group() const { return group_; }
+  [[nodiscard]] const TokenSet& tokens(int block) const { return sharding_.shard(block); }
+
+  [[nodiscard]] int block_at(int step) const { return shifted(self_, step, -1); }
+  [[nodiscard]] int holder(int block, int step) const { return shifted(block, step, 1); }
+
+  // Whether the block stops at the member. Most libraries pass every block to everyone.
+  [[nodiscard]] bool visits(int member, int block) const {
+    return !selective_ || member == block || work_.at(member, block).pairs > 0;
+  }
+
+  // Blocks that skip members go straight to the next, which only the whole ring's group reaches.
+  [[nodiscard]] Group inner_group() const {
+    return selective_ ? group_ : group_.subgroup({self_ - self_ % window_, 1, window_});
+  }
+  [[nodiscard]] Group outer_group() const {
+    return selective_ ? group_ : group_.subgroup({self_ % window_, window_, steps() / window_});
+  }
+
+  [[nodiscard]] bool has_work(int block) const {
+    return block == self_ || work_.at(self_, block).pairs > 0;
+  }
+
+  // This member's queries on a block, less the zigzag half that a causal mask leaves idle.
+  [[nodiscard]] AttentionCall call(const Tensors& tensors, const Kv& kv, int block) const {
+    const bool halves = sharding_.attends_by_halves();
+    return {tensors.q,
+            kv,
+            &sharding_.shard(self_, halves && block > self_ ? Half::back : Half::both),
+            &sharding_.shard(block, halves && block < self_ ? Half::front : Half::both),
+            &work_.at(self_, block),
+            tensors.first_kv_head};
+  }
+
+  void send(Builder& builder, int member, const Kv& kv) const {
+    for_each_region(kv, [&](Region region) { builder.send(group_.rank(member), region); });
+  }
+  // Into a new buffer for the block's tokens.
+  Kv receive(Builder& builder, int member, const Kv& form, int block) const {
+    const Kv kv = builder.allocate(form.over(tokens(block)));
+    for_each_region(kv, [&](Region region) { builder.receive(group_.rank(member), region); });
+    return kv;
+  }
+
+ private:
+  [[nodiscard]] int shifted(int member, int step, int direction) const {
+    const int size = steps();
+    if (window_ == size || window_ == 1) {
+      // The same as below, without the divisions that would dominate a long ring.
+      const int moved = member + (direction > 0 ? step : size - step);
+      return moved >= size ? moved - size : moved;
+    }
+    const int windows = size / window_;
+    return (member / window_ + direction * (step / window_) + windows) % windows * window_ +
+           (member % window_ + direction * (step % window_) + window_) % window_;
+  }
+
+  template <class Post>
+  void for_each_region(const Kv& kv, Post post) const {
+    if (habits_.joins_kv) {
+      post(Region{kv.k.buffer, kv.k.offset, kv.k.bytes() + kv.v.bytes()});
+    } else {
+      post(kv.k.region());
+      post(kv.v.region());
+    }
+  }
+
+  const Habits& habits_;
+  const Sharding& sharding_;
+  const WorkTable& work_;
+  Group group_;
+  int self_;
+  int window_;
+  bool selective_;
+};
+
+}  // namespace ringcast
