@@ -1,0 +1,289 @@
+#include "sim/topology/cluster.hpp"
+
+#include <array>
+
+#include "sim/support/files.hpp"
+#include "sim/support/limits.hpp"
+#include "sim/support/shipped.hpp"
+#include "sim/support/text.hpp"
+
+namespace ringcast {
+namespace {
+
+constexpr std::array<KeyHelp, 21> kKeys{{
+    {"gpus_per_node", "GPUs in one node"},
+    {"nics_per_node", "network cards in one node, shared among its GPUs"},
+    {"nic_bandwidth", "of one network card, each way, such as 400Gb/s"},
+    {"nic_latency", "one way between nodes, such as 5us"},
+    {"nvlink_bandwidth", "of one GPU, each way, such as 450GB/s; none without NVLink"},
+    {"nvlink_latency", "one way between GPUs"},
+    {"nvlink_domain", "GPUs that NVLink joins, which may span nodes"},
+    {"oversubscription", "a leaf switch's bandwidth down over its bandwidth up, such as 4 or 4:1"},
+    {"fabric", "rail, leaf_spine, or graph for the file's own links"},
+    {"nodes_per_leaf", "nodes under one leaf switch"},
+    {"pcie_bandwidth", "of one PCIe link, each way; none if it never limits"},
+    {"pcie_latency", "one way between GPUs under one PCIe switch"},
+    {"gpus_per_pcie_switch", "GPUs that share one link to the socket"},
+    {"sockets", "CPU sockets in one node"},
+    {"socket_bandwidth", "between sockets, each way"},
+    {"gpu_peak", "dense 16-bit rate, such as 989TFLOP/s"},
+    {"gpu_sms", "streaming multiprocessors"},
+    {"gpu_memory", "capacity, such as 80GiB"},
+    {"gpu_memory_bandwidth", "such as 3.35TB/s"},
+    {"slow_gpus", "GPUs and their relative speeds, such as 3:0.8 11:0.9"},
+    {"slow_links", "devices and the bandwidth of their links, such as nic3:100Gb/s"},
+}};
+constexpr auto kFileOnlyKeys =
+    name_list("format", "base", "gpu", "gpu_architecture", "gpu_profile");
+constexpr auto kLinkKeys = name_list("from", "to", "bandwidth", "latency", "kind", "direction");
+
+enum class Direction : std::uint8_t { both, one_way };
+constexpr auto names_of(Direction /*tag*/) { return name_list("both", "one_way"); }
+
+Bandwidth link_bandwidth(std::string_view text) {
+  const Bandwidth rate = parse_bandwidth(text);
+  if (rate.value < 1e6 || rate.value > 1e14) throw InputError("must be from 1MB/s to 100TB/s");
+  return rate;
+}
+
+Bandwidth bandwidth_or_none(std::string_view text) {
+  return lower_case(text) == "none" ? Bandwidth{} : link_bandwidth(text);
+}
+
+Seconds latency(std::string_view text) {
+  const Seconds time = parse_time(text);
+  if (time > Seconds(1)) throw InputError("must be at most 1s");
+  return time;
+}
+
+double ratio(std::string_view text) {
+  if (text.ends_with(":1")) text.remove_suffix(2);
+  const double value = parse_number(text);
+  if (value < 1 || value > 1000) throw InputError("must be from 1 to 1000, or such as 4:1");
+  return value;
+}
+
+template <class Parser>
+auto required(const Settings& settings, std::string_view key, Parser parser,
+              std::string_view cluster) {
+  const auto value = settings.get(key, parser);
+  if (!value) throw InputError("{}: {} is missing; give it, or a `base` cluster", cluster, key);
+  return *value;
+}
+
+// Calls `take(name, value)` for each "name:value" of a list.
+template <class Take>
+void for_each_pair(const Setting* setting, std::string_view example, Take take) {
+  if (setting == nullptr || lower_case(setting->text) == "none") return;
+  static_cast<void>(setting->parse([&](std::string_view text) {
+    for (const std::string_view item : split(text, ", ")) {
+      const auto sides = split(item, ":");
+      if (sides.size() != 2) throw InputError("must be a list such as {}, or none", example);
+      take(sides[0], sides[1]);
+    }
+    return true;
+  }));
+}
+
+// Lays stronger keys over a cluster. Changing the node's size alone keeps each GPU's share of the
+// NICs, and an NVLink domain that was the node stays the node.
+void lay_over(Settings& settings, const Settings& stronger) {
+  const auto count = [](const Settings& from, std::string_view key) {
+    return from.count(key, key == "nics_per_node" ? 0 : 1, limits::kGpus);
+  };
+  const auto before = count(settings, "gpus_per_node");
+  const auto after = count(stronger, "gpus_per_node");
+  if (before && after) {
+    if (count(settings, "nvlink_domain") == before) settings.erase("nvlink_domain");
+    if (const auto nics = count(settings, "nics_per_node")) {
+      settings.set("nics_per_node", std::to_string(ceil_div(*nics * *after, *before)));
+    }
+  }
+  settings.overlay(stronger);
+}
+
+YamlFile read_with_bases(const Setting& which, int depth) {
+  if (depth > limits::kNesting) throw which.error("the chain of base clusters does not end");
+  const auto shipped = find_shipped("topologies", which.text);
+  std::error_code ignored;
+  if (!shipped && !std::filesystem::exists(which.path(), ignored)) {
+    const auto names = shipped_names("topologies");
+    throw which.error(fmt::format("is neither a file nor a shipped cluster ({}); the nearest is {}",
+                                  list_words({names.begin(), names.end()}),
+                                  nearest_name(which.text, names)));
+  }
+  const std::filesystem::path path = shipped ? std::filesystem::path(which.text) : which.path();
+  YamlFile file = parse_yaml(shipped ? std::string(*shipped) : read_text(path), path);
+  check_format(path.string(), file.settings.count("format", 1, 1 << 30).value_or(1),
+               kClusterFormat);
+  std::vector<std::string_view> known(kFileOnlyKeys.begin(), kFileOnlyKeys.end());
+  for (const KeyHelp& key : kKeys) known.push_back(key.name);
+  if (const Setting* links = file.settings.find("links"); links != nullptr && links->text.empty()) {
+    file.settings.erase("links");
+  }
+  file.settings.allow_only(known);
+  for (const auto& [name, rows] : file.tables) {
+    if (name != "links") throw InputError("{}: {} is no table; only links is", path.string(), name);
+  }
+
+  const Setting* base = file.settings.find("base");
+  if (base == nullptr) return file;
+  YamlFile merged = read_with_bases(*base, depth + 1);
+  lay_over(merged.settings, file.settings);
+  for (Settings& link : file.tables["links"]) merged.tables["links"].push_back(std::move(link));
+  return merged;
+}
+
+Gpu read_gpu(const Settings& settings, std::string_view cluster) {
+  const auto text = [](std::string_view value) { return std::string(value); };
+  const auto positive = [](auto parser) {
+    return [parser](std::string_view value) {
+      const auto parsed = parser(value);
+      if (parsed.value < 1e6 || parsed.value > 1e20) throw InputError("is too small or too large");
+      return parsed;
+    };
+  };
+  required(settings, "gpu_sms", text, cluster);
+  return {required(settings, "gpu", text, cluster),
+          required(settings, "gpu_architecture", parse_name<Architecture>, cluster),
+          static_cast<int>(*settings.count("gpu_sms", 8, 65536)),
+          required(settings, "gpu_peak", positive(parse_flop_rate), cluster),
+          required(settings, "gpu_memory", positive(parse_bytes), cluster),
+          required(settings, "gpu_memory_bandwidth", positive(parse_bandwidth), cluster)};
+}
+
+void read_wiring(const Settings& settings, Cluster& cluster) {
+  const auto count = [&](std::string_view key, int least, int fallback) {
+    return static_cast<int>(settings.count(key, least, limits::kGpus).value_or(fallback));
+  };
+  const auto rate = [&](std::string_view key) {
+    return settings.get(key, bandwidth_or_none).value_or(Bandwidth{});
+  };
+  const auto time = [&](std::string_view key) {
+    return settings.get(key, latency).value_or(Seconds{});
+  };
+  required(settings, "gpus_per_node", parse_count, cluster.name);
+  const int node = cluster.gpus_per_node = count("gpus_per_node", 1, 0);
+  cluster.nvlink_bandwidth = rate("nvlink_bandwidth");
+  cluster.nvlink_latency = time("nvlink_latency");
+  cluster.nvlink_domain = count("nvlink_domain", 1, node);
+  if (cluster.nvlink_domain % node != 0 && node % cluster.nvlink_domain != 0) {
+    throw settings.error(
+        "nvlink_domain", "",
+        fmt::format("must divide gpus_per_node ({}) or be a multiple of it; the nearest is {}",
+                    node, std::max(1, (cluster.nvlink_domain + node / 2) / node) * node));
+  }
+  cluster.pcie_bandwidth = rate("pcie_bandwidth");
+  cluster.pcie_latency = time("pcie_latency");
+  cluster.gpus_per_pcie_switch = count("gpus_per_pcie_switch", 1, 1);
+  cluster.sockets = std::min(count("sockets", 1, 1), node);
+  cluster.socket_bandwidth = rate("socket_bandwidth");
+  cluster.nics_per_node = count("nics_per_node", 0, settings.has("nic_bandwidth") ? node : 0);
+  if (cluster.nics_per_node > 0) {
+    cluster.nic_bandwidth = required(settings, "nic_bandwidth", link_bandwidth, cluster.name);
+  }
+  cluster.nic_latency = time("nic_latency");
+  cluster.fabric = settings.choice<Fabric>("fabric").value_or(Fabric::rail);
+  cluster.nodes_per_leaf = count("nodes_per_leaf", 1, cluster.nodes_per_leaf);
+  cluster.oversubscription = settings.get("oversubscription", ratio).value_or(1);
+}
+
+LinkSpec read_link(const Settings& row, const Cluster& cluster) {
+  row.allow_only(kLinkKeys);
+  const std::string place = row.all().empty() ? cluster.name : row.all().begin()->second.place;
+  const bool written_out = cluster.fabric == Fabric::graph;
+  if (!row.has("from") || (written_out && (!row.has("to") || !row.has("bandwidth")))) {
+    throw InputError("{}: a link needs {}", place, written_out ? "from, to and bandwidth" : "from");
+  }
+  const Setting* to = row.find("to");
+  return {*row.find("from"),
+          to != nullptr ? std::optional(*to) : std::nullopt,
+          row.get("bandwidth", link_bandwidth),
+          row.get("latency", latency),
+          row.choice<LinkKind>("kind"),
+          row.choice<Direction>("direction") == Direction::one_way};
+}
+
+void read_faults(const Settings& settings, Cluster& cluster) {
+  for_each_pair(settings.find("slow_gpus"), "3:0.8", [&](auto gpu, auto speed) {
+    const std::int64_t rank = parse_count(gpu);
+    const double relative = parse_number(speed);
+    if (rank >= limits::kGpus || relative < 0.01 || relative > 100) {
+      throw InputError("needs GPUs below {} and speeds from 0.01 to 100", limits::kGpus);
+    }
+    cluster.gpu_speeds[static_cast<int>(rank)] = relative;
+  });
+  const Setting* slow_links = settings.find("slow_links");
+  for_each_pair(slow_links, "nic3:100Gb/s", [&](auto device, auto rate) {
+    cluster.links.push_back(
+        {{"slow_links", std::string(device), slow_links->place, {}}, {}, link_bandwidth(rate)});
+  });
+}
+
+}  // namespace
+
+std::span<const KeyHelp> cluster_keys() { return kKeys; }
+
+Cluster load_cluster(const Setting& which, const Settings& overrides) {
+  YamlFile file = read_with_bases(which, 0);
+  Settings stronger;
+  for (const KeyHelp& key : kKeys) {
+    if (const Setting* setting = overrides.find(key.name)) stronger.add(*setting);
+  }
+  lay_over(file.settings, stronger);
+
+  Cluster cluster;
+  cluster.name = which.text;
+  cluster.gpu = read_gpu(file.settings, cluster.name);
+  cluster.profile = file.settings
+                        .get("gpu_profile",
+                             [](std::string_view text) {
+                               const auto names = shipped_names("profiles");
+                               return std::string(names[index_of_name(text, names)]);
+                             })
+                        .value_or("base");
+  read_wiring(file.settings, cluster);
+  for (const Settings& row : file.tables["links"]) cluster.links.push_back(read_link(row, cluster));
+  read_faults(file.settings, cluster);
+  return cluster;
+}
+
+std::vector<std::pair<std::string_view, std::string>> cluster_values(const Cluster& cluster) {
+  const auto rate = [](Bandwidth value) {
+    return value.value > 0 ? fmt::format("{:.12g}GB/s", value.value / 1e9) : "none";
+  };
+  const auto time = [](Seconds value) { return fmt::format("{:.12g}us", value.count() * 1e6); };
+  std::string slow_gpus;
+  for (const auto& [rank, speed] : cluster.gpu_speeds) {
+    slow_gpus += fmt::format("{}{}:{}", slow_gpus.empty() ? "" : " ", rank, speed);
+  }
+  std::string slow_links;
+  for (const LinkSpec& link : cluster.links) {
+    if (link.from.key != "slow_links") continue;
+    slow_links += fmt::format("{}{}:{}", slow_links.empty() ? "" : " ", link.from.text,
+                              rate(*link.bandwidth));
+  }
+  return {{"gpus_per_node", std::to_string(cluster.gpus_per_node)},
+          {"nics_per_node", std::to_string(cluster.nics_per_node)},
+          {"nic_bandwidth", rate(cluster.nic_bandwidth)},
+          {"nic_latency", time(cluster.nic_latency)},
+          {"nvlink_bandwidth", rate(cluster.nvlink_bandwidth)},
+          {"nvlink_latency", time(cluster.nvlink_latency)},
+          {"nvlink_domain", std::to_string(cluster.nvlink_domain)},
+          {"oversubscription", fmt::format("{}", cluster.oversubscription)},
+          {"fabric", std::string(name_of(cluster.fabric))},
+          {"nodes_per_leaf", std::to_string(cluster.nodes_per_leaf)},
+          {"pcie_bandwidth", rate(cluster.pcie_bandwidth)},
+          {"pcie_latency", time(cluster.pcie_latency)},
+          {"gpus_per_pcie_switch", std::to_string(cluster.gpus_per_pcie_switch)},
+          {"sockets", std::to_string(cluster.sockets)},
+          {"socket_bandwidth", rate(cluster.socket_bandwidth)},
+          {"gpu_peak", fmt::format("{:.12g}TFLOP/s", to_tflops(cluster.gpu.peak))},
+          {"gpu_sms", std::to_string(cluster.gpu.sms)},
+          {"gpu_memory", fmt::format("{}B", cluster.gpu.memory.value)},
+          {"gpu_memory_bandwidth", rate(cluster.gpu.memory_bandwidth)},
+          {"slow_gpus", slow_gpus.empty() ? "none" : slow_gpus},
+          {"slow_links", slow_links.empty() ? "none" : slow_links}};
+}
+
+}  // namespace ringcast

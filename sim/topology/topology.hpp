@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <boost/container/small_vector.hpp>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "sim/topology/cluster.hpp"
+
+namespace ringcast {
+
+using DeviceId = std::int32_t;  // GPUs come first, numbered by rank.
+using LinkId = std::int32_t;
+
+// One direction of a cable.
+struct Link {
+  DeviceId from;
+  DeviceId to;
+  LinkKind kind;
+  Bandwidth bandwidth;  // 0 if it can never be the narrowest on a route, as a non-blocking spine.
+  Seconds latency;
+};
+
+struct Route {
+  boost::container::small_vector<LinkId, 6> links;  // Those that can limit it.
+  Seconds latency{};
+};
+
+// The devices and links of one job: GPUs, NVSwitches, PCIe switches, sockets, NICs and switches.
+class Topology {
+ public:
+  // Refuses a cluster in which some GPU of the job cannot reach another.
+  Topology(const Cluster& cluster, int gpus);
+  Topology(const Topology&) = delete;
+  Topology(Topology&&) = delete;
+  Topology& operator=(const Topology&) = delete;
+  Topology& operator=(Topology&&) = delete;
+  ~Topology();
+
+  [[nodiscard]] const Cluster& cluster() const { return cluster_; }
+  [[nodiscard]] int gpus() const { return gpus_; }
+  [[nodiscard]] const std::vector<Link>& links() const { return links_; }
+  [[nodiscard]] std::string device_name(DeviceId device) const;
+  [[nodiscard]] std::string link_name(LinkId link) const;
+
+  // For each device, the link on which the quickest path from `source` reaches it, or -1.
+  [[nodiscard]] std::vector<LinkId> quickest_paths(DeviceId source) const;
+
+ private:
+  friend class Router;
+  friend class TopologyBuilder;
+  struct Graph;
+
+  Cluster cluster_;
+  int gpus_;
+  std::vector<Link> links_;
+  std::unique_ptr<Graph> graph_;
+  // A generated cluster is one tree for each kind of link, in which a parent has a higher number
+  // than its children. This holds each device's link to its parent; the next link leads back.
+  std::array<std::vector<LinkId>, 3> uplinks_;
+  std::vector<DeviceId> nic_of_;
+};
+
+// Works routes out when they are asked for. It keeps what it searched, so each thread needs its
+// own.
+class Router {
+ public:
+  explicit Router(const Topology& topology) : topology_(topology) {}
+
+  // Between nodes, the data first crosses NVLink to `exit`, and leaves through that GPU's NIC.
+  void find(int from, int to, int exit, Route& route);
+
+ private:
+  void cross_tree(LinkKind kind, DeviceId from, DeviceId to, Route& route) const;
+  void add(LinkId link, Route& route) const;
+
+  const Topology& topology_;
+  std::unordered_map<int, std::vector<LinkId>> searched_;
+};
+
+}  // namespace ringcast
