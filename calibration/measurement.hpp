@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/schedule/operation.hpp"
+#include "sim/support/settings.hpp"
+
+namespace ringcast {
+
+// What every row of a measurement file has.
+struct Measurement {
+  Settings keys;           // Scenario keys only.
+  std::string place;       // "runs.csv:12".
+  std::string source;      // Who measured it; the file's name if the row does not say.
+  bool published = false;  // Someone else's figure, rather than one taken on the user's own GPUs.
+};
+
+// Attention: a bare kernel if gpus is 1, otherwise a whole run. At least one figure is there.
+struct RunMeasurement : Measurement {
+  Pass pass = Pass::forward;
+  std::optional<Seconds> time;
+  std::optional<FlopRate> rate_per_gpu;
+};
+
+// One NCCL call. The keys give at least `gpus`, and `gpus_per_node` for a partly used node.
+struct CollectiveMeasurement : Measurement {
+  CollectiveKind kind = CollectiveKind::sendrecv;
+  Bytes size;  // As nccl-tests counts it.
+  Seconds time{};
+};
+
+// One property of a GPU, such as the time of a copy. `cells` holds the row's other columns.
+struct ProbeMeasurement : Measurement {
+  std::string probe;
+  Settings cells;
+};
+
+struct Measurements {
+  std::vector<RunMeasurement> runs;
+  std::vector<CollectiveMeasurement> collectives;
+  std::vector<ProbeMeasurement> probes;
+  std::vector<std::string> notes;  // What was left out, and why.
+};
+
+// Appends a measurement CSV, or nccl-tests output. `op` names the collective of a log that does
+// not.
+void read_measurements(const std::filesystem::path& path, std::optional<CollectiveKind> op,
+                       Measurements& into);
+
+}  // namespace ringcast

@@ -1,0 +1,144 @@
+#include "cli/command.hpp"
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "sim/scenario/scenario.hpp"
+#include "sim/support/text.hpp"
+
+namespace ringcast::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadInput = 2;
+constexpr std::string_view kKeysGroup = "Scenario keys";
+
+std::string flag_of(std::string_view key) {
+  std::string flag = "--" + std::string(key);
+  std::replace(flag.begin(), flag.end(), '_', '-');
+  return flag;
+}
+
+std::string name_in(std::string_view flags) {
+  const std::string_view last = split(flags, ",").back();
+  return std::string(last.substr(last.find_first_not_of('-')));
+}
+
+CLI::App* add_command(CLI::App& program, const Command& command) {
+  CLI::App* app = &program;
+  for (const std::string_view word : split(command.name, " ")) {
+    app->require_subcommand(1);
+    const auto known =
+        app->get_subcommands([&](const CLI::App* sub) { return sub->get_name() == word; });
+    app = known.empty() ? app->add_subcommand(std::string(word), command.help) : known.front();
+  }
+  return app;
+}
+
+void add_options(CLI::App& app, const Command& command) {
+  app.allow_extras();
+  for (const Option& option : command.options) {
+    CLI::Option* added =
+        option.value_name.empty()
+            ? app.add_flag(option.flags, option.help)
+            : app.add_option(option.flags, option.help)->type_name(option.value_name);
+    added->required(option.required);
+    if (option.repeats) added->expected(1, -1)->allow_extra_args(!option.flags.starts_with('-'));
+    if (option.repeats) added->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+  app.add_flag("--json")->description("print JSON");
+  for (const KeyHelp& key : scenario_keys()) {
+    const std::string flag = flag_of(key.name);
+    const std::string spelt = "--" + std::string(key.name);
+    app.add_option(flag == spelt ? flag : flag + "," + spelt)
+        ->description(std::string(key.help))
+        ->type_name("VALUE")
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->group(std::string(kKeysGroup));
+  }
+}
+
+void refuse_extras(const CLI::App& app) {
+  const std::vector<std::string> extras = app.remaining();
+  if (extras.empty()) return;
+  const std::string& first = extras.front();
+  if (!first.starts_with('-')) {
+    throw InputError("{}: unexpected argument; quote a value that has spaces", excerpt(first));
+  }
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) {
+    if (!option->get_lnames().empty()) flags.push_back("--" + option->get_lnames().front());
+  }
+  const std::string_view flag = std::string_view(first).substr(0, first.find('='));
+  throw InputError("{}: unknown key or option; the nearest is {}", excerpt(flag),
+                   nearest_name(flag, std::vector<std::string_view>(flags.begin(), flags.end())));
+}
+
+Arguments collect(const CLI::App& app, const Command& command) {
+  refuse_extras(app);
+  Arguments arguments;
+  std::vector<std::string> flags{"--json"};
+  for (const Option& option : command.options) flags.push_back(option.flags);
+  for (const std::string& flag : flags) {
+    const CLI::Option* option = app.get_option(std::string(split(flag, ",").back()));
+    if (option->count() > 0) arguments.add(name_in(flag), option->results());
+  }
+  for (const KeyHelp& key : scenario_keys()) {
+    for (const std::string& text : app.get_option(flag_of(key.name))->results()) {
+      arguments.add_key({std::string(key.name), text});
+    }
+  }
+  return arguments;
+}
+
+int fail(const std::string& program, std::string_view message, int status) {
+  fmt::print(stderr, "{}: {}\n", program, message);
+  return status;
+}
+
+}  // namespace
+
+Settings Arguments::settings() const {
+  Settings settings = has("scenario") ? read_scenario(value("scenario")) : Settings{};
+  settings.overlay(keys_);
+  return settings;
+}
+
+int run_program(const std::string& program, const std::string& help,
+                const std::vector<Command>& commands, int argc, const char* const* argv) {
+  CLI::App app(help, program);
+  app.set_version_flag("--version", RINGCAST_VERSION);
+  const std::string_view first_word = argc > 1 ? argv[1] : "";
+  const Command* chosen = nullptr;
+  const CLI::App* chosen_app = nullptr;
+  std::vector<std::string_view> first_words;
+  for (const Command& command : commands) {
+    CLI::App* sub = add_command(app, command);
+    first_words.push_back(split(command.name, " ").front());
+    // Declaring every command's options would take longer than a small prediction.
+    if (first_words.back() == first_word) add_options(*sub, command);
+    sub->callback([&chosen, &chosen_app, &command, sub] {
+      chosen = &command;
+      chosen_app = sub;
+    });
+  }
+  try {
+    if (!first_word.empty() && !first_word.starts_with('-')) {
+      const Setting word{"command", std::string(first_word)};
+      static_cast<void>(word.parse([&](auto text) { return index_of_name(text, first_words); }));
+    }
+    app.parse(argc, argv);
+    const std::string output = chosen->run(collect(*chosen_app, *chosen));
+    fmt::print("{}", output);
+    return std::fflush(stdout) == 0 ? 0 : fail(program, "cannot write the output", kFailure);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    return fail(program, fmt::format("{}; see --help", error.what()), kBadInput);
+  } catch (const InputError& error) {
+    return fail(program, error.what(), kBadInput);
+  } catch (const std::exception& error) {
+    return fail(program, error.what(), kFailure);
+  }
+}
+
+}  // namespace ringcast::cli

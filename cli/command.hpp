@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "sim/support/settings.hpp"
+
+// Commands describe their arguments as data, so that only one file pays for compiling CLI11.
+namespace ringcast::cli {
+
+struct Option {
+  std::string flags;  // "--op", "-o,--output", or a positional argument's name.
+  std::string help;
+  std::string value_name;  // Empty for a switch.
+  bool required = false;
+  bool repeats = false;
+};
+
+class Arguments {
+ public:
+  // By the last of the option's flags, without its dashes.
+  [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
+  [[nodiscard]] const std::string& value(const std::string& name) const {
+    return values_.at(name).front();
+  }
+  [[nodiscard]] std::vector<std::string> values(const std::string& name) const {
+    return has(name) ? values_.at(name) : std::vector<std::string>{};
+  }
+  // For parsing with an error that names the option.
+  [[nodiscard]] Setting setting(const std::string& name) const { return {name, value(name)}; }
+
+  // The positional `scenario` file, if there is one, under the keys of the command line.
+  [[nodiscard]] Settings settings() const;
+
+  void add(const std::string& name, std::vector<std::string> values) {
+    values_[name] = std::move(values);
+  }
+  void add_key(Setting setting) { keys_.add(std::move(setting)); }
+
+ private:
+  std::map<std::string, std::vector<std::string>> values_;
+  Settings keys_;
+};
+
+struct Command {
+  std::string name;  // Two words, such as "topology import", make a subcommand.
+  std::string help;
+  std::vector<Option> options;  // Besides --json, and the scenario keys.
+  // Returns what to print, so that a failure prints nothing on standard output.
+  std::function<std::string(const Arguments&)> run;
+};
+
+inline Option scenario_file() { return {"scenario", "a scenario file", "SCENARIO.yaml"}; }
+
+// Parses, runs and prints. Exits with 2 for bad input, and 1 for any other failure.
+int run_program(const std::string& program, const std::string& help,
+                const std::vector<Command>& commands, int argc, const char* const* argv);
+
+}  // namespace ringcast::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/command.hpp"
+#include "sim/result/prediction.hpp"
+
+// The files that a command can write besides what it prints. Each writer does nothing unless its
+// option was given.
+namespace ringcast::cli {
+
+// --report, for plan, sweep and validate. `result` is what the command prints with --json.
+Option report_option();
+void write_report(const Arguments& arguments, std::string_view command, const Json& result);
+
+// --report, --trace and the other exports of one prediction.
+std::vector<Option> prediction_file_options();
+void write_prediction_files(const Arguments& arguments, const Prediction& prediction);
+
+}  // namespace ringcast::cli

@@ -1,0 +1,123 @@
+#include "cli/commands/prediction_text.hpp"
+
+#include "cli/table.hpp"
+#include "sim/support/text.hpp"
+
+namespace ringcast::cli {
+namespace {
+
+constexpr auto kActivityLabels = name_list("attention kernels", "auxiliary kernels",
+                                           "exposed transfer", "waiting for a slower rank", "host");
+
+std::string heading(const Scenario& scenario) {
+  const Job& job = scenario.job;
+  const Shape& shape = job.shape;
+  const Cluster& cluster = scenario.machine.cluster;
+  std::string text = fmt::format("{} tokens", describe_tokens(job.mask.tokens));
+  if (job.mask.kv_tokens != job.mask.tokens) {
+    text += fmt::format(" on {} keys", describe_tokens(job.mask.kv_tokens));
+  }
+  if (shape.batch > 1) text += fmt::format(" x {}", shape.batch);
+  text += fmt::format(", {} mask, {}:{} heads of {}", name_of(job.mask.kind), shape.heads,
+                      shape.kv_heads, shape.head_dim);
+  if (shape.v_head_dim != shape.head_dim) text += fmt::format("/{}", shape.v_head_dim);
+  text += fmt::format(", one layer\n{} x {} ({}), ", scenario.machine.gpus, cluster.gpu.name,
+                      cluster.name);
+  if (scenario.machine.gpus > 1) {
+    text += fmt::format("{}, {} with ", describe_split(job.split), name_of(job.implementation));
+  }
+  return text + fmt::format("{}\n\n", name_of(job.kernel));
+}
+
+std::string pass_table(const Prediction& prediction) {
+  std::vector<const PassPrediction*> passes{&prediction.forward};
+  std::vector<Row> rows{{"", "forward"}};
+  if (prediction.backward) {
+    passes.insert(passes.end(), {&*prediction.backward, &prediction.total});
+    rows[0].insert(rows[0].end(), {"backward", "total"});
+  }
+  const auto add = [&](const std::string& label, auto cell) {
+    Row& row = rows.emplace_back(Row{label});
+    for (const PassPrediction* pass : passes) row.push_back(cell(*pass));
+  };
+  const std::size_t packs = prediction.scenario.packs.size();
+  add(packs > 1 ? fmt::format("Time, mean of {} packs", packs) : "Time",
+      [](const auto& pass) { return describe(pass.time); });
+  if (packs > 1) {
+    add("  median", [](const auto& pass) { return describe(pass.median_time); });
+    add("  95th percentile", [](const auto& pass) { return describe(pass.tail_time); });
+  }
+  add("TFLOP/s per GPU",
+      [](const auto& pass) { return fmt::format("{:.1f}", to_tflops(pass.rate_per_gpu)); });
+  add("Peak memory", [](const auto& pass) { return describe(pass.peak_memory); });
+  if (prediction.scenario.machine.gpus == 1) return format_table(rows);
+
+  add("Scaling efficiency", [](const auto& pass) { return percent(pass.scaling_efficiency); });
+  add("Sent per GPU", [](const auto& pass) { return describe(pass.sent); });
+  rows.push_back({"Critical path"});
+  for (std::size_t i = 0; i < kActivityLabels.size(); ++i) {
+    add(fmt::format("  {}", kActivityLabels.at(i)),
+        [&](const auto& pass) { return percent(pass.breakdown.at(i) / pass.time); });
+  }
+  return format_table(rows);
+}
+
+std::string facts(const Prediction& prediction) {
+  const Scenario& scenario = prediction.scenario;
+  const Bytes capacity = scenario.machine.cluster.gpu.memory;
+  std::vector<Row> rows{
+      {"Memory", fmt::format("{}: {} of {}, without weights or other activations",
+                             prediction.fits ? "fits" : "DOES NOT FIT",
+                             describe(prediction.total.peak_memory), describe(capacity))}};
+  if (scenario.machine.gpus > 1) {
+    const double padding = prediction.padded_tokens - static_cast<double>(scenario.job.mask.tokens);
+    rows.push_back({"Efficiency", "against the same kernel on the whole problem on one GPU"});
+    if (const auto& link = prediction.total.busiest_link) {
+      rows.push_back(
+          {"Busiest link", fmt::format("{}: {}, {} busy", link->name, describe(link->bytes),
+                                       percent(link->utilisation))});
+    }
+    rows.push_back({"Imbalance", fmt::format("the busiest rank computes {:.3f} times the mean",
+                                             prediction.imbalance)});
+    rows.push_back({"Padding", fmt::format("{:.0f} tokens ({})", std::abs(padding),
+                                           percent(std::abs(padding) / prediction.padded_tokens))});
+  }
+  for (const Basis basis : all_of<Basis>()) {
+    std::vector<std::string> topics;
+    for (const Evidence& item : prediction.evidence) {
+      if (item.basis == basis) topics.push_back(item.topic);
+    }
+    constexpr auto kLabels = name_list("Measured", "Published fit", "Assumed");
+    if (topics.empty()) continue;
+    rows.push_back(
+        {std::string(kLabels.at(static_cast<std::size_t>(basis))), list_words(topics, "and")});
+  }
+  for (const std::string& note : prediction.notes) rows.push_back({"Note", note});
+  return format_table(rows, 2);
+}
+
+}  // namespace
+
+std::string describe_split(const Split& split) {
+  std::string text(name_of(split.strategy));
+  const bool two_level = split.strategy == Strategy::usp || split.strategy == Strategy::loongtrain;
+  if (two_level) {
+    text += fmt::format(" (ulysses {} x ring {}", split.ulysses, split.ring);
+    if (split.strategy == Strategy::loongtrain) text += fmt::format(", inner {}", split.inner_ring);
+    text += ")";
+  }
+  if (split.strategy == Strategy::magi) text += fmt::format(" ({} stages)", split.stages);
+  if (two_level || split.strategy == Strategy::ring || split.strategy == Strategy::allgather) {
+    text += fmt::format(", {}", name_of(split.layout));
+  }
+  if (split.ulysses > 1 && split.ring > 1) text += fmt::format(", {}", name_of(split.placement));
+  if (split.tensor_parallel > 1) text += fmt::format(", tensor_parallel {}", split.tensor_parallel);
+  return text;
+}
+
+std::string prediction_text(const Prediction& prediction) {
+  return heading(prediction.scenario) + pass_table(prediction) + "\n" + facts(prediction) + "\n" +
+         prediction.bottleneck + "\n";
+}
+
+}  // namespace ringcast::cli

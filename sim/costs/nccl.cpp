@@ -1,0 +1,206 @@
+#include "sim/costs/nccl.hpp"
+
+#include <bit>
+#include <cmath>
+#include <set>
+
+namespace ringcast {
+namespace {
+
+constexpr int kNvlinkChannels = 32;
+constexpr int kSpanningChannels = 16;
+constexpr int kPcieChannels = 4;
+constexpr int kChannelsPerNic = 4;
+constexpr double kNicRatePerChannel = 14e9;
+constexpr Bytes kNvlinkChunk{512 << 10};
+constexpr Bytes kSmallChunk{128 << 10};
+// Each byte is read, passes through a staging buffer, and is written.
+constexpr double kMemoryPasses = 3;
+
+int power_of_two_from(double least) {
+  return static_cast<int>(
+      std::bit_ceil(static_cast<unsigned>(std::clamp(std::ceil(least), 1.0, 64.0))));
+}
+
+int network_channels_per_peer(const Cluster& cluster, int minor, int ranks, int channels) {
+  if (minor >= 29) {
+    int per_peer = power_of_two_from(cluster.rail_bandwidth().value / kNicRatePerChannel);
+    while (per_peer > 1 && per_peer * ceil_div(ranks, 8) > channels) per_peer /= 2;
+    return per_peer;
+  }
+  const int own_nics = power_of_two_from(1.0 * cluster.nics_per_node / cluster.gpus_per_node);
+  return std::max(minor >= 21 && 2 * ranks > 4 * channels ? 1 : 2, minor >= 21 ? own_nics : 1);
+}
+
+Communicator describe_communicator(const Cluster& cluster, int minor, Group group) {
+  const int island = island_size(cluster);
+  Communicator result{group, 0, 0, cluster.rails() * (island / cluster.gpus_per_node)};
+  result.local = LinkKind::nvlink;
+  for (int i = 0; i < group.size; ++result.nodes) {
+    const int first = group.rank(i);
+    int members = 0;
+    std::set<int> nics;
+    for (; i < group.size && group.rank(i) / island == first / island; ++i, ++members) {
+      nics.insert(cluster.node_of(group.rank(i)) * cluster.gpus_per_node +
+                  cluster.rail_of(group.rank(i)));
+      if (cluster.transport(first, group.rank(i)) == LinkKind::pcie) result.local = LinkKind::pcie;
+    }
+    result.per_node = std::max(result.per_node, members);
+    result.rails = std::max(1, std::min(result.rails, static_cast<int>(nics.size())));
+  }
+
+  const bool nvlink = result.local == LinkKind::nvlink;
+  if (result.nodes == 1) {
+    result.channels = nvlink ? kNvlinkChannels : kPcieChannels;
+    result.channels_per_peer = nvlink ? kNvlinkChannels : 2;
+    return result;
+  }
+  // A NIC faster than 400 Gb/s is given channels in proportion.
+  const int wide = power_of_two_from(cluster.rail_bandwidth().value / 50e9);
+  result.channels =
+      wide * std::min(kSpanningChannels, power_of_two_from(kChannelsPerNic * result.rails));
+  result.channels_per_peer = std::min(
+      network_channels_per_peer(cluster, minor, group.size, result.channels), nvlink ? 64 : 2);
+  return result;
+}
+
+int channels_for(const Communicator& communicator, Bytes message) {
+  int channels = communicator.channels_per_peer;
+  while (channels > 1 && channels * communicator.group.size > communicator.channels) channels /= 2;
+  const Bytes chunk = communicator.local == LinkKind::nvlink ? kNvlinkChunk : kSmallChunk;
+  const Bytes widest_share = communicator.nodes > 1 ? kSmallChunk : chunk * 32;
+  while (channels < communicator.channels_per_peer && message > widest_share * channels) {
+    channels *= 2;
+  }
+  return channels;
+}
+
+}  // namespace
+
+NcclParameters NcclParameters::read(const Profile& profile) {
+  const auto value = [&](std::string_view name) { return profile.at(name).value; };
+  return {{value("nccl.nvlink_efficiency"), value("nccl.pcie_efficiency"),
+           value("nccl.network_efficiency")},
+          {value("nccl.nvlink_channel_GBps") * 1e9, value("nccl.pcie_channel_GBps") * 1e9,
+           value("nccl.network_channel_GBps") * 1e9},
+          value("nccl.spanning_channel_GBps") * 1e9,
+          microseconds(value("nccl.start_us")),
+          microseconds(value("nccl.network_start_us")),
+          microseconds(value("nccl.peer_start_us")),
+          value("nccl.ring_efficiency"),
+          value("nccl.tree_efficiency"),
+          value("nccl.switch_efficiency"),
+          value("nccl.hop_scale"),
+          value("nccl.network_hop_scale")};
+}
+
+const Communicator& Nccl::communicator(Group group) {
+  if (latest_ != nullptr && latest_->group == group) return *latest_;
+  auto found = communicators_.find(group);
+  if (found == communicators_.end()) {
+    found =
+        communicators_.emplace(group, describe_communicator(cluster_, minor_version_, group)).first;
+  }
+  return *(latest_ = &found->second);
+}
+
+// PXN: a send crosses NVLink to the member on the receiver's rail, and leaves through its NIC.
+int Nccl::exit_of(int rank, int peer, const Communicator& communicator) const {
+  const int node = cluster_.gpus_per_node;
+  const int on_rail = rank - rank % node + peer % node;
+  const bool usable = communicator.group.contains(on_rail) &&
+                      cluster_.transport(rank, on_rail) == LinkKind::nvlink &&
+                      cluster_.rail_of(rank) != cluster_.rail_of(peer);
+  return usable ? on_rail : rank;
+}
+
+void Nccl::add_send(int rank, int peer, Bytes bytes, Bytes message,
+                    const Communicator& communicator, Task& task, Batch& batch) const {
+  const LinkKind transport = cluster_.transport(rank, peer);
+  const bool remote = transport == LinkKind::network;
+  const int channels = channels_for(communicator, message);
+  const double channel_rate =
+      transport == LinkKind::nvlink && communicator.nodes > 1
+          ? parameters_.spanning_channel_rate
+          : parameters_.channel_rate.at(static_cast<std::size_t>(transport));
+  const Seconds delay = parameters_.start + (remote ? parameters_.network_start : Seconds{});
+  batch.sends.push_back({peer, remote ? exit_of(rank, peer, communicator) : rank, bytes,
+                         static_cast<float>(channels * channel_rate),
+                         static_cast<std::int32_t>(to_ticks(delay))});
+  ++task.sends;
+  task.sms += channels;
+}
+
+void Nccl::finish_exchange(int rank, int most_sms, Task& task, Batch& batch) const {
+  task.kind = TaskKind::exchange;
+  task.sms = std::clamp(task.sms, 1, most_sms);
+  const Tick more_peers = to_ticks(parameters_.peer_start * std::max(0, task.sends - 1));
+  std::array<double, 3> rates{};
+  for (Send& send : std::span(batch.sends).last(task.sends)) {
+    send.delay += static_cast<std::int32_t>(std::min<Tick>(more_peers, 1'000'000'000));
+    rates.at(static_cast<std::size_t>(cluster_.transport(rank, send.peer))) += send.most_per_second;
+  }
+  const double rate = std::min(rates[0], cluster_.nvlink_bandwidth.value) +
+                      std::min(rates[1], cluster_.pcie_bandwidth.value) +
+                      std::min(rates[2], cluster_.rail_bandwidth().value);
+  task.memory_share =
+      static_cast<float>(std::min(1.0, kMemoryPasses * rate / cluster_.gpu.memory_bandwidth.value));
+}
+
+void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch) {
+  // Messages to one peer follow each other on the same channels, and so are one flow.
+  const auto for_each_peer = [&](Range range, auto take) {
+    const std::span<const Message> messages = step.messages_in(range);
+    for (auto message = messages.begin(); message != messages.end();) {
+      const Message& first = *message;
+      Bytes bytes;
+      for (; message != messages.end() && message->peer == first.peer; ++message) {
+        bytes += message->region.size;
+      }
+      take(first.peer, bytes, first.region.size);
+    }
+  };
+  const auto between = [&](int peer) -> const Communicator& {
+    if (!exchange.paired) return communicator(exchange.communicator);
+    return communicator({std::min(rank, peer), std::abs(rank - peer), 2});
+  };
+  for_each_peer(exchange.sends, [&](int peer, Bytes bytes, Bytes message) {
+    add_send(rank, peer, bytes, message, between(peer), task, batch);
+  });
+  // In one communicator a send and a receive share their channels; paired ones each have their own.
+  int receiving_sms = 0;
+  for_each_peer(exchange.receives, [&](int peer, Bytes bytes, Bytes message) {
+    batch.receives.push_back({peer, bytes});
+    ++task.receives;
+    receiving_sms += channels_for(between(peer), message);
+  });
+  task.sms = exchange.paired ? task.sms + receiving_sms : std::max(task.sms, receiving_sms);
+  finish_exchange(rank, exchange.paired ? 2 * kNvlinkChannels : between(rank).channels, task,
+                  batch);
+}
+
+void Nccl::price(int rank, const Collective& collective, Task& task, Batch& batch) {
+  const Group& group = collective.communicator;
+  const Communicator& all = communicator(group);
+  const auto trade = [&](int to, int from, Bytes bytes) {
+    if (to == rank) return;
+    add_send(rank, to, bytes, bytes, all, task, batch);
+    batch.receives.push_back({from, bytes});
+    ++task.receives;
+  };
+  if (collective.kind == CollectiveKind::sendrecv) {
+    const int index = group.index_of(rank);
+    trade(group.rank((index + 1) % group.size), group.rank((index + group.size - 1) % group.size),
+          collective.input.size);
+  } else if (collective.kind == CollectiveKind::alltoall) {
+    const Bytes block = collective.input.size / group.size;
+    for (int i = 0; i < group.size; ++i) trade(group.rank(i), group.rank(i), block);
+  } else {
+    price_ring_or_tree(parameters_, cluster_, all, rank, collective.kind,
+                       std::max(collective.input.size, collective.output.size), task, batch);
+    return;
+  }
+  finish_exchange(rank, all.channels, task, batch);
+}
+
+}  // namespace ringcast

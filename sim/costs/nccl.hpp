@@ -1,0 +1,85 @@
+// How NCCL turns a call into flows. The links then decide how fast they go.
+//
+// A send runs on `channels` thread blocks, each of which moves only so much:
+//   rate <= channels x channel rate,   time = start + latency + bytes / rate
+// The number of channels follows NCCL's own rules (src/graph/paths.cc, src/enqueue.cc): it is one
+// number for the whole communicator, shrinks as the communicator grows, and widens with the
+// message. That is why one pair gets far less than line rate, and rings with it.
+//
+// A collective runs parallel rings or trees, one through each NIC that its members own, and is one
+// flow for each hop. Its latency is a base plus one hop for each step, and its algorithm and
+// protocol are the ones that NCCL's tuning model (src/graph/tuning.cc) would pick.
+#pragma once
+
+#include <map>
+
+#include "sim/costs/profile.hpp"
+#include "sim/engine/task.hpp"
+#include "sim/schedule/operation.hpp"
+#include "sim/topology/cluster.hpp"
+
+namespace ringcast {
+
+struct NcclParameters {
+  std::array<double, 3> link_efficiency;  // By LinkKind.
+  std::array<double, 3> channel_rate;     // Bytes a second, by LinkKind.
+  double spanning_channel_rate;           // Over NVLink, with the small chunks used across nodes.
+  Seconds start;
+  Seconds network_start;  // More, for the proxy thread to post a send.
+  Seconds peer_start;     // More, for each further peer of a group.
+  double ring_efficiency;
+  double tree_efficiency;
+  double switch_efficiency;
+  double hop_scale;  // Real hop latencies over those of the tuning model.
+  double network_hop_scale;
+
+  static NcclParameters read(const Profile& profile);
+};
+
+// What NCCL finds out about a communicator when it creates it.
+struct Communicator {
+  Group group;
+  int nodes;     // NVLink domains count as nodes where they are the larger.
+  int per_node;  // Members on the fullest one.
+  int rails;     // NICs that its members own, on the node with the fewest.
+  LinkKind local;
+  int channels;  // For sends.
+  int channels_per_peer;
+};
+
+class Nccl {
+ public:
+  Nccl(const NcclParameters& parameters, const Cluster& cluster, int minor_version)
+      : parameters_(parameters), cluster_(cluster), minor_version_(minor_version) {}
+
+  // Each fills in the task, and appends its sends and receives to the batch.
+  void price(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch);
+  void price(int rank, const Collective& collective, Task& task, Batch& batch);
+
+  [[nodiscard]] const Communicator& communicator(Group group);
+
+ private:
+  void add_send(int rank, int peer, Bytes bytes, Bytes message, const Communicator& communicator,
+                Task& task, Batch& batch) const;
+  void finish_exchange(int rank, int most_sms, Task& task, Batch& batch) const;
+  [[nodiscard]] int exit_of(int rank, int peer, const Communicator& communicator) const;
+
+  NcclParameters parameters_;
+  const Cluster& cluster_;
+  int minor_version_;
+  std::map<Group, Communicator> communicators_;
+  const Communicator* latest_ = nullptr;
+};
+
+// The flows of one member of an all_gather, reduce_scatter or all_reduce of `size` bytes in all.
+void price_ring_or_tree(const NcclParameters& parameters, const Cluster& cluster,
+                        const Communicator& communicator, int rank, CollectiveKind kind, Bytes size,
+                        Task& task, Batch& batch);
+
+// GPUs that reach each other without a NIC.
+inline int island_size(const Cluster& cluster) {
+  return std::max(cluster.gpus_per_node,
+                  cluster.nvlink_bandwidth.value > 0 ? cluster.nvlink_domain : 1);
+}
+
+}  // namespace ringcast

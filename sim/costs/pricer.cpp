@@ -1,0 +1,160 @@
+#include "sim/costs/pricer.hpp"
+
+namespace ringcast {
+namespace {
+
+// An attention or NCCL call passes through several layers, where a copy is one launch.
+constexpr int kLaunchesInACall = 4;
+
+double traffic_of(const View& view, Index rows) {
+  return static_cast<double>(view.row_bytes().value * rows);
+}
+double traffic_of(const View& view) { return traffic_of(view, view.layout->rows()); }
+
+AttentionCost cost_of(const Job& job, const Cluster& cluster, const Profile& profile, Pass pass) {
+  return {KernelParameters::read(profile, job.kernel, pass),
+          cluster.gpu,
+          job.kernel,
+          pass,
+          job.mask,
+          job.shape,
+          job.habits().reserved_sms};
+}
+
+}  // namespace
+
+class Pricer::Visitor {
+ public:
+  Visitor(Pricer& pricer, int rank, const Step& step, Batch& batch, RankTotals& totals)
+      : pricer_(pricer), rank_(rank), step_(step), batch_(batch), totals_(totals) {}
+
+  void operator()(const Allocate& allocate) { reach(totals_.memory += allocate.size); }
+  void operator()(const Release& release) { totals_.memory -= release.size; }
+  void operator()(const Bind& /*bind*/) {}
+  void operator()(const Wait& /*wait*/) { batch_.tasks.emplace_back(); }
+
+  void operator()(const Attention& attention) { attend(pricer_.forward_, attention.call); }
+  void operator()(const AttentionBackward& attention) { attend(pricer_.backward_, attention.call); }
+
+  void operator()(const Move& move) {
+    const Index rows = move.tokens->rows();
+    copy(traffic_of(move.from, rows) + traffic_of(move.to, rows) * (move.add ? 2 : 1));
+  }
+  void operator()(const Fill& fill) { copy(traffic_of(fill.view)); }
+  void operator()(const Permute& permute) {
+    copy(traffic_of(permute.whole) + traffic_of(permute.split));
+  }
+  void operator()(const Merge& merge) {
+    const Index rows = merge.tokens->rows();
+    copy(traffic_of(merge.part.out, rows) + 2 * traffic_of(merge.sum.out, rows) +
+             3 * traffic_of(merge.sum.lse, rows),
+         pricer_.habits_.merge_launches);
+  }
+
+  void operator()(const Matmul& matmul) {
+    const Flops flops{2 * static_cast<double>(matmul.rows) * static_cast<double>(matmul.inner) *
+                      static_cast<double>(matmul.columns)};
+    // With it goes the sum over tokens that gives the bias its gradient.
+    copy(2 * static_cast<double>(matmul.inner * matmul.columns), 2);
+    batch_.tasks.back().duration += to_ticks(flops / pricer_.matmul_rate_);
+    batch_.tasks.back().boost = 0;
+  }
+
+  void operator()(const Exchange& exchange) {
+    pricer_.nccl_.price(rank_, exchange, step_, transfer(exchange.paired ? 2 : 1), batch_);
+    for (const Message& send : step_.messages_in(exchange.sends)) totals_.sent += send.region.size;
+    for (const Message& receive : step_.messages_in(exchange.receives)) {
+      totals_.received += receive.region.size;
+    }
+  }
+  void operator()(const Collective& collective) {
+    pricer_.nccl_.price(rank_, collective, transfer(1), batch_);
+    const int members = collective.communicator.size;
+    const Bytes size = std::max(collective.input.size, collective.output.size);
+    Bytes traded = size / members * (members - 1);
+    if (collective.kind == CollectiveKind::sendrecv) traded = size;
+    if (collective.kind == CollectiveKind::all_reduce) traded = traded * 2;
+    totals_.sent += traded;
+    totals_.received += traded;
+  }
+
+ private:
+  void reach(Bytes memory) { totals_.peak_memory = std::max(totals_.peak_memory, memory); }
+  void copy(double traffic, int launches = 1) {
+    batch_.tasks.push_back(pricer_.copy_task(traffic, launches));
+  }
+
+  void attend(const AttentionCost& cost, const AttentionCall& call) {
+    const Index queries = call.queries->rows();
+    const Index keys = call.keys->rows();
+    const Seconds time = cost.time(*call.work, queries, keys, call.q.heads, call.kv.k.heads);
+    batch_.tasks.push_back({.kind = TaskKind::kernel,
+                            .host = kLaunchesInACall * pricer_.host_,
+                            .duration = to_ticks(std::min(time, Seconds(3e9))),
+                            .boost = to_ticks(std::min(time, Seconds(1)) * pricer_.burst_gain_),
+                            .sm_share = pricer_.sm_share_,
+                            .memory_share = pricer_.memory_share_});
+    reach(totals_.memory + cost.workspace(queries, keys, call.q.heads, call.kv.k.heads));
+    totals_.pairs +=
+        static_cast<double>(call.work->pairs) / (pricer_.block_sparse_ ? call.kv.k.heads : 1);
+  }
+
+  Task& transfer(int calls) {
+    return batch_.tasks.emplace_back(Task{.activity = Activity::transfer,
+                                          .urgent = pricer_.habits_.urgent_transfers,
+                                          .host = calls * kLaunchesInACall * pricer_.host_});
+  }
+
+  Pricer& pricer_;
+  int rank_;
+  const Step& step_;
+  Batch& batch_;
+  RankTotals& totals_;
+};
+
+Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, int nccl_minor)
+    : habits_(job.habits()),
+      block_sparse_(is_block_sparse(job.mask.kind)),
+      forward_(cost_of(job, cluster, profile, Pass::forward)),
+      backward_(cost_of(job, cluster, profile, Pass::backward)),
+      nccl_(NcclParameters::read(profile), cluster, nccl_minor) {
+  const auto value = [&](std::string_view name) { return profile.at(name).value; };
+  const auto of_library = [&](std::string_view name) {
+    return value(fmt::format("{}.{}", name_of(job.implementation), name));
+  };
+  options_.link_efficiency = NcclParameters::read(profile).link_efficiency;
+  options_.power_recovery = value("gpu.power_recovery");
+  options_.power_reserve = microseconds(value("gpu.power_reserve_us"));
+  seconds_per_byte_ = 1 / (cluster.gpu.memory_bandwidth.value * value("gpu.copy_efficiency") *
+                           of_library("copy_efficiency"));
+  kernel_gap_ = value("gpu.gap_us") * 1e-6;
+  matmul_rate_ = cluster.gpu.peak * value("gpu.matmul_efficiency");
+  burst_gain_ = std::min(value("gpu.burst_gain"), 0.5);
+  copy_recovery_ = value("gpu.copy_recovery");
+  // SMs left free for transfers are already paid for.
+  sm_share_ = habits_.reserved_sms > 0 ? 0 : static_cast<float>(value("gpu.sm_sensitivity"));
+  memory_share_ = static_cast<float>(value("gpu.memory_sensitivity"));
+  host_ = static_cast<std::int32_t>(to_ticks(microseconds(of_library("host_us"))));
+}
+
+Task Pricer::copy_task(double traffic, int launches) const {
+  const Seconds time(launches * kernel_gap_ + traffic * seconds_per_byte_);
+  return {.kind = TaskKind::kernel,
+          .activity = Activity::auxiliary,
+          .host = launches * host_,
+          .duration = to_ticks(time),
+          .boost = -to_ticks(time * copy_recovery_),
+          .memory_share = 1};
+}
+
+void Pricer::price(int rank, const Step& step, Batch& batch, RankTotals& totals) {
+  Visitor visitor(*this, rank, step, batch, totals);
+  for (const Operation& operation : step.operations) {
+    std::visit(visitor, operation.action);
+    if (!operation.is_on_stream()) continue;
+    batch.tasks.back().stream = operation.stream;
+    batch.tasks.back().after = operation.after;
+  }
+}
+
+}  // namespace ringcast

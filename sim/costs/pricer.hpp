@@ -1,0 +1,57 @@
+// Turns a schedule's operations into the engine's tasks, and follows memory as it goes.
+//
+// An auxiliary kernel takes  gap_us + bytes read and written / (memory bandwidth x efficiency),
+// where the efficiency is the GPU's for a plain copy times the library's for its own kernels.
+// Memory is counted in the order of issue, as a caching allocator sees it.
+#pragma once
+
+#include <vector>
+
+#include "sim/costs/attention_cost.hpp"
+#include "sim/costs/nccl.hpp"
+#include "sim/engine/engine.hpp"
+#include "sim/strategy/job.hpp"
+
+namespace ringcast {
+
+// What one rank's operations add up to in one pass.
+struct RankTotals {
+  Bytes memory;
+  Bytes peak_memory;
+  Bytes sent;
+  Bytes received;
+  double pairs = 0;  // Of one head.
+};
+
+class Pricer {
+ public:
+  Pricer(const Job& job, const Cluster& cluster, const Profile& profile, int nccl_minor);
+
+  [[nodiscard]] const EngineOptions& engine_options() const { return options_; }
+
+  // Appends one task for each operation that takes a place on a stream.
+  void price(int rank, const Step& step, Batch& batch, RankTotals& totals);
+
+  // A kernel that does nothing but read and write `traffic`.
+  [[nodiscard]] Task copy_task(double traffic, int launches = 1) const;
+
+ private:
+  class Visitor;
+
+  Habits habits_;
+  bool block_sparse_;
+  AttentionCost forward_;
+  AttentionCost backward_;
+  Nccl nccl_;
+  EngineOptions options_;
+  double seconds_per_byte_;
+  double kernel_gap_;
+  FlopRate matmul_rate_;
+  double burst_gain_;
+  double copy_recovery_;
+  float sm_share_;
+  float memory_share_;
+  std::int32_t host_;
+};
+
+}  // namespace ringcast

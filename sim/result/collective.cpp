@@ -1,0 +1,81 @@
+#include "sim/result/collective.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "sim/costs/nccl.hpp"
+#include "sim/result/explanation.hpp"
+#include "sim/support/limits.hpp"
+
+namespace ringcast {
+namespace {
+
+class OneCollective final : public TaskSource {
+ public:
+  OneCollective(const Machine& machine, const NcclParameters& parameters, CollectiveKind kind,
+                Bytes size)
+      : nccl_(parameters, machine.cluster, machine.nccl_minor),
+        collective_{kind, DataType::bf16, {0, 1, machine.gpus}, {0, {}, size}, {0, {}, size}},
+        issued_(machine.gpus) {}
+
+  bool next(int rank, Batch& batch) override {
+    if (issued_[rank]) return false;
+    nccl_.price(rank, collective_, batch.tasks.emplace_back(), batch);
+    return issued_[rank] = true;
+  }
+
+ private:
+  Nccl nccl_;
+  Collective collective_;
+  std::vector<bool> issued_;
+};
+
+}  // namespace
+
+double bus_factor(CollectiveKind kind, int ranks) {
+  if (kind == CollectiveKind::sendrecv) return 1;
+  return (kind == CollectiveKind::all_reduce ? 2.0 : 1.0) * (ranks - 1) / ranks;
+}
+
+Seconds time_collective(const Machine& machine, const Topology& topology, CollectiveKind kind,
+                        Bytes size) {
+  const NcclParameters parameters = NcclParameters::read(*machine.profile);
+  OneCollective source(machine, parameters, kind, size);
+  return simulate(topology, source, {.link_efficiency = parameters.link_efficiency}).time;
+}
+
+CollectivePrediction predict_collective(const Settings& settings, const Setting& op,
+                                        const Setting& bytes) {
+  const Machine machine = resolve_machine(settings);
+  const CollectiveKind kind = op.parse(parse_name<CollectiveKind>);
+  const Bytes size = bytes.parse(parse_bytes);
+  if (size.value < 1 || size.value > limits::kTensorBytes) {
+    throw bytes.error(
+        fmt::format("must be from 1 byte to {}", describe(Bytes{limits::kTensorBytes})));
+  }
+  const auto most = kind == CollectiveKind::alltoall ? limits::kAllToAllDegree : limits::kGpus;
+  if (machine.gpus < 2 || machine.gpus > most) {
+    throw settings.error("gpus", std::to_string(machine.gpus),
+                         fmt::format("must be from 2 to {} for {}", most, name_of(kind)));
+  }
+  const Topology topology(machine.cluster, machine.gpus);
+  return {kind,
+          size,
+          machine.gpus,
+          machine.cluster.name,
+          time_collective(machine, topology, kind, size),
+          transfer_evidence(machine)};
+}
+
+Json to_json(const CollectivePrediction& prediction) {
+  return {{"format", kResultFormat},
+          {"op", name_of(prediction.kind)},
+          {"bytes", prediction.size.value},
+          {"gpus", prediction.gpus},
+          {"cluster", prediction.cluster},
+          {"time_ms", to_ms(prediction.time)},
+          {"algbw_GBps", prediction.algorithm_bandwidth().value / 1e9},
+          {"busbw_GBps", prediction.bus_bandwidth().value / 1e9},
+          {"evidence", to_json(prediction.evidence)}};
+}
+
+}  // namespace ringcast

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "sim/result/prediction.hpp"
+
+// One NCCL call on all of a machine's GPUs, with sizes and rates as nccl-tests counts them.
+namespace ringcast {
+
+// busbw over algbw.
+double bus_factor(CollectiveKind kind, int ranks);
+
+struct CollectivePrediction {
+  CollectiveKind kind;
+  Bytes size;
+  int gpus;
+  std::string cluster;
+  Seconds time;
+  std::vector<Evidence> evidence;
+
+  [[nodiscard]] Bandwidth algorithm_bandwidth() const {
+    return {static_cast<double>(size.value) / time.count()};
+  }
+  [[nodiscard]] Bandwidth bus_bandwidth() const {
+    return algorithm_bandwidth() * bus_factor(kind, gpus);
+  }
+};
+
+Seconds time_collective(const Machine& machine, const Topology& topology, CollectiveKind kind,
+                        Bytes size);
+
+CollectivePrediction predict_collective(const Settings& settings, const Setting& op,
+                                        const Setting& bytes);
+
+Json to_json(const CollectivePrediction& prediction);
+
+}  // namespace ringcast

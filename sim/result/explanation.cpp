@@ -1,0 +1,121 @@
+#include "sim/result/explanation.hpp"
+
+#include "sim/costs/attention_cost.hpp"
+
+namespace ringcast {
+namespace {
+
+// Below this share of the time, an overhead is not what anyone should work on.
+constexpr double kNotableShare = 0.15;
+constexpr double kSaturated = 0.7;
+
+Evidence evidence_for(const Machine& machine, std::string topic, const std::string& parameter) {
+  const Parameter& found = machine.profile->at(parameter);
+  return {std::move(topic), found.basis, found.source};
+}
+
+void add_evidence(Prediction& prediction) {
+  const Machine& machine = prediction.scenario.machine;
+  const Job& job = prediction.scenario.job;
+  const auto add = [&](std::string topic, const std::string& parameter) {
+    prediction.evidence.push_back(evidence_for(machine, std::move(topic), parameter));
+  };
+  for (const Pass pass : {Pass::forward, Pass::backward}) {
+    if (pass == Pass::backward && !prediction.backward) continue;
+    add(fmt::format("{} {}", name_of(job.kernel), name_of(pass)),
+        KernelParameters::prefix(job.kernel, pass) + "efficiency");
+  }
+  if (job.kernel == Kernel::cudnn && job.mask.kind > MaskKind::causal) {
+    const char* variant = has_window(job.mask.kind) ? "window_factor" : "ragged_factor";
+    add("cudnn on this mask", KernelParameters::prefix(job.kernel, Pass::forward) + variant);
+  }
+  if (machine.gpus == 1) return;
+  add("auxiliary kernels", "gpu.copy_efficiency");
+  add(fmt::format("{} overheads", name_of(job.implementation)),
+      fmt::format("{}.host_us", name_of(job.implementation)));
+  add("overlap", "gpu.memory_sensitivity");
+  for (Evidence& item : transfer_evidence(machine)) prediction.evidence.push_back(std::move(item));
+}
+
+void add_notes(Prediction& prediction) {
+  const Scenario& scenario = prediction.scenario;
+  const Cluster& cluster = scenario.machine.cluster;
+  prediction.notes = scenario.notes;
+  const bool one_leaf = scenario.machine.gpus <= cluster.gpus_per_node * cluster.nodes_per_leaf;
+  if (cluster.oversubscription > 1 && one_leaf && cluster.fabric != Fabric::graph) {
+    prediction.notes.push_back(fmt::format(
+        "oversubscription matters little or not at all: the job fits under one leaf switch of {} "
+        "nodes. Set nodes_per_leaf if yours are smaller.",
+        cluster.nodes_per_leaf));
+  }
+  if (!has_backward(scenario.job.kernel)) {
+    prediction.notes.push_back(
+        fmt::format("{} has no backward pass, so the total is the forward pass alone.",
+                    name_of(scenario.job.kernel)));
+  }
+}
+
+std::string transfer_sentence(const PassPrediction& total, double share) {
+  const std::string start =
+      fmt::format("Exposed transfers are the bottleneck ({:.0f}% of the time)", 100 * share);
+  if (!total.busiest_link) return start + ".";
+  const LinkLoad& link = *total.busiest_link;
+  return fmt::format("{}: {} is {:.0f}% busy{}.", start, link.name, 100 * link.utilisation,
+                     link.utilisation >= kSaturated
+                         ? ", so a faster link or fewer bytes would help"
+                         : ", so the limit is what one NCCL send gets, or the lack of overlap");
+}
+
+std::string bottleneck_sentence(const Prediction& prediction) {
+  const PassPrediction& total = prediction.total;
+  if (!prediction.fits) {
+    return fmt::format("Memory is the bottleneck: attention alone needs {} on a GPU that has {}.",
+                       describe(total.peak_memory),
+                       describe(prediction.scenario.machine.cluster.gpu.memory));
+  }
+  const auto share = [&](Activity activity) {
+    return total.breakdown.at(static_cast<std::size_t>(activity)) / total.time;
+  };
+  // The rank that finishes last does not wait: imbalance shows as its extra attention time.
+  const double uneven =
+      share(Activity::waiting) + share(Activity::attention) * (1 - 1 / prediction.imbalance);
+  const double largest = std::max(
+      {uneven, share(Activity::transfer), share(Activity::auxiliary), share(Activity::host)});
+  if (largest < kNotableShare) {
+    return fmt::format("The {} attention kernel is the bottleneck ({:.0f}% of the time).",
+                       name_of(prediction.scenario.job.kernel), 100 * share(Activity::attention));
+  }
+  if (largest == share(Activity::transfer)) return transfer_sentence(total, largest);
+  if (largest == uneven) {
+    return fmt::format(
+        "Imbalance between ranks is the bottleneck ({:.0f}% of the time): the busiest computes "
+        "{:.2f} times the mean, and others wait for it.",
+        100 * largest, prediction.imbalance);
+  }
+  return fmt::format("{} the bottleneck ({:.0f}% of the time): the steps are too small.",
+                     largest == share(Activity::host) ? "Launching work from the host is"
+                                                      : "Copies and merges are",
+                     100 * largest);
+}
+
+}  // namespace
+
+std::vector<Evidence> transfer_evidence(const Machine& machine) {
+  const LinkKind near = machine.cluster.transport(0, 1);
+  const LinkKind far = machine.cluster.transport(0, machine.gpus - 1);
+  std::vector<Evidence> evidence;
+  for (const LinkKind kind : all_of<LinkKind>()) {
+    if (kind != near && kind != far) continue;
+    evidence.push_back(evidence_for(machine, fmt::format("{} transfers", name_of(kind)),
+                                    fmt::format("nccl.{}_efficiency", name_of(kind))));
+  }
+  return evidence;
+}
+
+void explain(Prediction& prediction) {
+  add_evidence(prediction);
+  add_notes(prediction);
+  prediction.bottleneck = bottleneck_sentence(prediction);
+}
+
+}  // namespace ringcast

@@ -1,0 +1,172 @@
+#include "sim/result/prediction.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "sim/result/explanation.hpp"
+#include "sim/result/simulation.hpp"
+#include "sim/support/parallel.hpp"
+#include "sim/support/statistics.hpp"
+
+namespace ringcast {
+namespace {
+
+// What is kept of one pack's pass.
+struct PackPass {
+  Seconds time{};
+  Seconds alone{};  // On one GPU.
+  Flops flops;
+  Bytes peak_memory;
+  Bytes sent;
+  Breakdown breakdown{};
+  std::vector<double> link_seconds;  // That each link would need for its bytes at full rate.
+  std::vector<Bytes> link_bytes;
+};
+
+struct PackResult {
+  std::vector<PackPass> passes;
+  std::vector<double> pairs_per_rank;
+  Index padded_tokens = 0;
+};
+
+PackPass summarise(SimulatedPass& simulated) {
+  Outcome& outcome = simulated.outcome;
+  PackPass pass{outcome.time};
+  for (const RankTotals& rank : simulated.ranks) {
+    pass.peak_memory = std::max(pass.peak_memory, rank.peak_memory);
+    pass.sent = std::max(pass.sent, rank.sent);
+  }
+  pass.breakdown =
+      std::max_element(outcome.ranks.begin(), outcome.ranks.end(),
+                       [](const auto& a, const auto& b) { return a.finish < b.finish; })
+          ->breakdown;
+  for (std::size_t link = 0; link < outcome.link_bytes.size(); ++link) {
+    const Bytes bytes = outcome.link_bytes[link];
+    pass.link_seconds.push_back(bytes.value > 0 ? (bytes / outcome.link_capacities[link]).count()
+                                                : 0);
+  }
+  pass.link_bytes = std::move(outcome.link_bytes);
+  return pass;
+}
+
+PackResult run_pack(const Scenario& scenario, const Topology& topology, const Pack& pack,
+                    int passes) {
+  const Job& job = scenario.job;
+  const std::unique_ptr<Schedule> schedule = make_schedule(job, pack);
+  const Mask& mask = schedule->mask();
+  const Work whole =
+      count_work(mask, Runs{{0, job.mask.tokens}}, Runs{{0, job.mask.kv_tokens}},
+                 tiling_of(job.kernel, job.mask, job.shape), {0, job.shape.kv_heads});
+  Simulation simulation(scenario.machine, topology, job, *schedule);
+  PackResult result{{}, {}, schedule->padded_tokens()};
+  for (int index = 0; index < passes; ++index) {
+    const auto which = static_cast<Pass>(index);
+    SimulatedPass simulated = simulation.next_pass();
+    PackPass& pass = result.passes.emplace_back(summarise(simulated));
+    pass.flops = job.flops(mask.pairs(), which);
+    pass.alone =
+        AttentionCost(KernelParameters::read(*scenario.machine.profile, job.kernel, which),
+                      scenario.machine.cluster.gpu, job.kernel, which, job.mask, job.shape)
+            .time(whole, job.mask.tokens, job.mask.kv_tokens, job.shape.heads, job.shape.kv_heads);
+    if (which != Pass::forward) continue;
+    for (const RankTotals& rank : simulated.ranks) result.pairs_per_rank.push_back(rank.pairs);
+  }
+  return result;
+}
+
+// Both passes, one after the other.
+PackPass in_sequence(const std::vector<PackPass>& passes) {
+  PackPass total = passes.front();
+  for (const PackPass& pass : std::span(passes).subspan(1)) {
+    total.time += pass.time;
+    total.alone += pass.alone;
+    total.flops += pass.flops;
+    total.sent += pass.sent;
+    total.peak_memory = std::max(total.peak_memory, pass.peak_memory);
+    for (std::size_t i = 0; i < total.breakdown.size(); ++i)
+      total.breakdown[i] += pass.breakdown[i];
+    for (std::size_t link = 0; link < total.link_bytes.size(); ++link) {
+      total.link_seconds[link] += pass.link_seconds[link];
+      total.link_bytes[link] += pass.link_bytes[link];
+    }
+  }
+  return total;
+}
+
+PassPrediction over_packs(const std::vector<PackResult>& packs, std::size_t index,
+                          const Topology& topology) {
+  const auto count = static_cast<double>(packs.size());
+  PassPrediction mean;
+  std::vector<double> times;
+  std::vector<double> link_seconds(topology.links().size());
+  double sent = 0;
+  for (const PackResult& pack : packs) {
+    const PackPass& pass = pack.passes[index];
+    times.push_back(pass.time.count());
+    mean.time += pass.time / count;
+    mean.rate_per_gpu += pass.flops / pass.time / (count * topology.gpus());
+    mean.scaling_efficiency += pass.alone / pass.time / (count * topology.gpus());
+    mean.peak_memory = std::max(mean.peak_memory, pass.peak_memory);
+    sent += static_cast<double>(pass.sent.value);
+    for (std::size_t i = 0; i < pass.breakdown.size(); ++i) {
+      mean.breakdown[i] += pass.breakdown[i] / count;
+    }
+    for (std::size_t i = 0; i < link_seconds.size(); ++i) link_seconds[i] += pass.link_seconds[i];
+  }
+  mean.low_time = mean.time * 0.9;
+  mean.high_time = mean.time * 1.1;
+  mean.sent = {std::llround(sent / count)};
+  mean.median_time = Seconds(quantile(times, 0.5));
+  mean.tail_time = Seconds(quantile(times, 0.95));
+  mean.worst_time = Seconds(quantile(times, 1));
+
+  const auto busiest = std::max_element(link_seconds.begin(), link_seconds.end());
+  if (busiest == link_seconds.end() || *busiest == 0) return mean;
+  const auto link = static_cast<LinkId>(busiest - link_seconds.begin());
+  Bytes bytes;
+  for (const PackResult& pack : packs) bytes += pack.passes[index].link_bytes[link];
+  mean.busiest_link = {topology.link_name(link), topology.links()[link].kind,
+                       bytes / std::ssize(packs), *busiest / count / mean.time.count()};
+  return mean;
+}
+
+}  // namespace
+
+const PassPrediction& Prediction::pass(Pass which) const {
+  if (which == Pass::forward) return forward;
+  if (!backward) {
+    throw InputError("kernel = {}: has no backward pass", name_of(scenario.job.kernel));
+  }
+  return which == Pass::backward ? *backward : total;
+}
+
+Prediction predict(const Scenario& scenario, const PredictOptions& options) {
+  const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
+  const int passes = has_backward(scenario.job.kernel) && !options.forward_only ? 2 : 1;
+  std::vector<PackResult> packs(scenario.packs.size());
+  parallel_for(packs.size(), options.threads, [&](std::size_t i) {
+    packs[i] = run_pack(scenario, topology, scenario.packs[i], passes);
+    packs[i].passes.push_back(in_sequence(packs[i].passes));
+  });
+
+  Prediction prediction{scenario, over_packs(packs, 0, topology), std::nullopt,
+                        over_packs(packs, passes, topology)};
+  if (passes > 1) prediction.backward = over_packs(packs, 1, topology);
+  const auto count = static_cast<double>(packs.size());
+  prediction.pairs_per_rank.resize(topology.gpus());
+  prediction.imbalance = 0;
+  for (const PackResult& pack : packs) {
+    const std::vector<double>& pairs = pack.pairs_per_rank;
+    const double mean = std::accumulate(pairs.begin(), pairs.end(), 0.0) / topology.gpus();
+    prediction.imbalance += *std::max_element(pairs.begin(), pairs.end()) / mean / count;
+    prediction.padded_tokens += static_cast<double>(pack.padded_tokens) / count;
+    for (std::size_t rank = 0; rank < pairs.size(); ++rank) {
+      prediction.pairs_per_rank[rank] += pairs[rank] / count;
+    }
+  }
+  prediction.fits = prediction.total.peak_memory <= scenario.machine.cluster.gpu.memory;
+  explain(prediction);
+  return prediction;
+}
+
+}  // namespace ringcast

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/engine/engine.hpp"
+#include "sim/scenario/scenario.hpp"
+#include "sim/support/json.hpp"
+
+namespace ringcast {
+
+inline constexpr int kResultFormat = 1;
+
+struct LinkLoad {
+  std::string name;
+  LinkKind kind = LinkKind::network;
+  Bytes bytes;
+  double utilisation = 0;  // Of its usable bandwidth, over the whole pass.
+};
+
+// Over several packs: the mean of each pack's own value, unless it says otherwise.
+struct PassPrediction {
+  Seconds time{};
+  Seconds median_time{};
+  Seconds tail_time{};  // The 95th percentile.
+  Seconds worst_time{};
+  // Nine in ten real runs should fall between these, going by the validation residuals.
+  Seconds low_time{};
+  Seconds high_time{};
+  FlopRate rate_per_gpu;
+  // The same kernel on the whole problem on one GPU, over gpus x time.
+  double scaling_efficiency = 0;
+  Bytes peak_memory;      // The worst pack's worst rank.
+  Bytes sent;             // By the rank that sends most.
+  Breakdown breakdown{};  // Of the rank that finishes last.
+  std::optional<LinkLoad> busiest_link;
+};
+
+struct Prediction {
+  Scenario scenario;
+  PassPrediction forward;
+  std::optional<PassPrediction> backward;  // Some sparse kernels have none.
+  PassPrediction total;
+  std::vector<double> pairs_per_rank;
+  double imbalance = 1;  // The busiest rank's pairs over the mean.
+  double padded_tokens = 0;
+  bool fits = true;
+  std::vector<Evidence> evidence;
+  std::vector<std::string> notes;
+  std::string bottleneck;  // One sentence.
+
+  [[nodiscard]] const PassPrediction& pass(Pass which) const;
+};
+
+struct PredictOptions {
+  int threads = 0;  // Over packs; 0 for one a core. The result does not depend on it.
+  bool forward_only = false;
+};
+
+Prediction predict(const Scenario& scenario, const PredictOptions& options = {});
+
+Json to_json(const Prediction& prediction);
+Json to_json(const std::vector<Evidence>& items);
+// The scenario's resolved keys, with numbers as numbers.
+Json to_json(const Scenario& scenario);
+
+}  // namespace ringcast

@@ -1,0 +1,67 @@
+#include "sim/scenario/scenario.hpp"
+#include "sim/support/files.hpp"
+
+namespace ringcast {
+
+std::span<const KeyHelp> scenario_keys() {
+  static const std::vector<KeyHelp> kAll = [] {
+    std::vector<KeyHelp> keys{
+        {"cluster", "a shipped cluster, or a topology file (default dgx-h100)"},
+        {"gpus", "GPUs in the job; with 1, the bare kernel (default one node)"},
+        {"heads", "query heads"},
+        {"kv_heads", "key and value heads (default heads)"},
+        {"head_dim", "size of a query or key head (default 128)"},
+        {"v_head_dim", "size of a value head (default head_dim)"},
+        {"dtype", "bf16 (default) or fp16"},
+        {"tokens", "one whole sequence, over all GPUs; K is 1024"},
+        {"kv_tokens", "on one GPU, a different number of keys"},
+        {"batch", "sequences, all with the same mask (default 1)"},
+        {"mask", "one of the 14 masks (default causal)"},
+        {"window", "keys seen before the query's own, and after it if two-sided (default 1024)"},
+        {"documents", "lengths, a file of packs, or a histogram to sample (default longca)"},
+        {"samples", "packs to draw from a histogram (default 30), or block maps (default 1)"},
+        {"seed", "of those draws (default 42)"},
+        {"prefix", "tokens that every later query of the document sees (default 1024)"},
+        {"global_tokens", "tokens that see and are seen by all (default window)"},
+        {"block", "block size; the mean for variable_block"},
+        {"keep", "fraction of key blocks kept (default 0.2)"},
+        {"strategy", "ulysses, ring, allgather, usp (default), loongtrain, hybrid or magi"},
+        {"ulysses", "all-to-all degree; the ring takes the rest"},
+        {"inner_ring", "ranks in one of loongtrain's windows"},
+        {"layout", "zigzag (default), contiguous or striped"},
+        {"placement", "head_first (default) or context_first"},
+        {"stages", "magi's remote stages (default 2)"},
+        {"chunk", "tokens that magi deals out at a time (default 2048)"},
+        {"rank_tokens", "the most tokens of one document that hybrid gives a rank (default 8192)"},
+        {"implementation", "the library whose habits are modelled (default ringcast)"},
+        {"kernel", "the attention kernel (default the implementation's usual one)"},
+        {"tensor_parallel", "splits the heads first (default 1)"},
+        {"nccl_version", "such as 2.29 (default the implementation's)"},
+        {"profile", "a calibration profile, laid over the cluster's shipped one"},
+    };
+    keys.insert(keys.end(), cluster_keys().begin(), cluster_keys().end());
+    return keys;
+  }();
+  return kAll;
+}
+
+void check_keys(const Settings& settings) {
+  std::vector<std::string_view> names;
+  for (const KeyHelp& key : scenario_keys()) names.push_back(key.name);
+  settings.allow_only(names);
+}
+
+Settings read_scenario(const std::filesystem::path& path) {
+  YamlFile file = parse_yaml(read_text(path), path);
+  check_format(path.string(), file.settings.count("format", 1, 1 << 30).value_or(1),
+               kScenarioFormat);
+  file.settings.erase("format");
+  if (!file.tables.empty()) {
+    throw InputError("{}: {} must be one value; a scenario's keys are not nested", path.string(),
+                     file.tables.begin()->first);
+  }
+  check_keys(file.settings);
+  return file.settings;
+}
+
+}  // namespace ringcast

@@ -1,0 +1,259 @@
+#include "sim/scenario/legality.hpp"
+
+#include <algorithm>
+
+#include "sim/support/limits.hpp"
+#include "sim/support/text.hpp"
+
+namespace ringcast {
+namespace {
+
+template <class Item>
+bool holds(const std::vector<Item>& items, Item item) {
+  return std::find(items.begin(), items.end(), item) != items.end();
+}
+
+template <class Enum>
+std::string listed(const std::vector<Enum>& values) {
+  std::vector<std::string> names;
+  for (const Enum value : all_of<Enum>()) {
+    if (holds(values, value)) names.emplace_back(name_of(value));
+  }
+  return list_words(names);
+}
+
+std::string listed_numbers(const std::vector<int>& numbers) {
+  std::vector<std::string> words;
+  for (const int number : numbers) words.push_back(std::to_string(number));
+  return list_words(words);
+}
+
+template <class Allows>
+std::vector<int> divisors(int number, Allows allows) {
+  std::vector<int> found;
+  for (int divisor = 1; divisor <= number; ++divisor) {
+    if (number % divisor == 0 && allows(divisor)) found.push_back(divisor);
+  }
+  return found;
+}
+
+int nearest(const std::vector<int>& legal, int wanted) {
+  return *std::min_element(legal.begin(), legal.end(), [&](int a, int b) {
+    return std::abs(a - wanted) < std::abs(b - wanted);
+  });
+}
+
+std::string choices(const std::vector<int>& legal, int wanted) {
+  return fmt::format("legal are {}, and the nearest is {}", listed_numbers(legal),
+                     nearest(legal, wanted));
+}
+
+// Whether `degree` ranks can share out the heads, each KV head going whole to one rank or, where
+// the library repeats them, to an equal number of ranks.
+bool splits_heads(int heads, int kv_heads, int degree, bool repeats) {
+  return heads % degree == 0 && (kv_heads % degree == 0 || (repeats && degree % kv_heads == 0));
+}
+
+class SplitResolver {
+ public:
+  SplitResolver(const Settings& settings, const Cluster& cluster, int gpus, Job& job)
+      : settings_(settings), cluster_(cluster), gpus_(gpus), job_(job), split_(job.split) {}
+
+  void resolve() {
+    job_.implementation =
+        settings_.choice<Implementation>("implementation").value_or(Implementation::ringcast);
+    choose_tensor_parallel();
+    const Offer& offer = choose_offer();
+    split_.placement = settings_.choice<Placement>("placement").value_or(Placement::head_first);
+    split_.stages = count("stages", 8).value_or(split_.stages);
+    split_.chunk = count("chunk", limits::kTokens).value_or(split_.chunk);
+    split_.rank_tokens = count("rank_tokens", limits::kTokens).value_or(split_.rank_tokens);
+    choose_degrees(offer);
+    choose_kernel(offer);
+  }
+
+ private:
+  [[nodiscard]] std::optional<int> count(std::string_view key, std::int64_t most) const {
+    const auto value = settings_.count(key, 1, most);
+    return value ? std::optional(static_cast<int>(*value)) : std::nullopt;
+  }
+  [[nodiscard]] int context() const { return gpus_ / split_.tensor_parallel; }
+  [[nodiscard]] int heads() const { return job_.shape.heads / split_.tensor_parallel; }
+  [[nodiscard]] int kv_heads() const {
+    return std::max(1, job_.shape.kv_heads / split_.tensor_parallel);
+  }
+  [[nodiscard]] std::string_view library() const { return name_of(job_.implementation); }
+  [[nodiscard]] const std::vector<Offer>& offers() const {
+    return library_of(job_.implementation).offers;
+  }
+
+  void choose_tensor_parallel() {
+    const int wanted = count("tensor_parallel", limits::kGpus).value_or(1);
+    const std::vector<int> legal = divisors(gpus_, [&](int degree) {
+      return splits_heads(job_.shape.heads, job_.shape.kv_heads, degree, true);
+    });
+    if (!holds(legal, wanted)) {
+      throw settings_.error(
+          "tensor_parallel", "1",
+          fmt::format("must divide gpus ({}) and heads ({}), and divide kv_heads ({}) or be a "
+                      "multiple of it; {}",
+                      gpus_, job_.shape.heads, job_.shape.kv_heads, choices(legal, wanted)));
+    }
+    split_.tensor_parallel = wanted;
+  }
+
+  const Offer& choose_offer() {
+    std::vector<Strategy> strategies;
+    for (const Offer& offer : offers()) strategies.push_back(offer.strategy);
+    const Strategy usual = settings_.has("inner_ring") ? Strategy::loongtrain : Strategy::usp;
+    split_.strategy = settings_.choice<Strategy>("strategy")
+                          .value_or(holds(strategies, usual) ? usual : strategies.front());
+    const std::string_view strategy = name_of(split_.strategy);
+    if (!holds(strategies, split_.strategy)) {
+      throw settings_.error("strategy", strategy,
+                            fmt::format("{} offers only {}", library(), listed(strategies)));
+    }
+    std::vector<MaskKind> masks;
+    for (const Offer& offer : offers()) {
+      if (offer.strategy != split_.strategy) continue;
+      if (gpus_ == 1 || holds(offer.masks, job_.mask.kind)) return choose_layout(offer);
+      masks.insert(masks.end(), offer.masks.begin(), offer.masks.end());
+    }
+    throw settings_.error(
+        "mask", name_of(job_.mask.kind),
+        fmt::format("{}'s {} runs only {}; ringcast's ring and usp run every mask", library(),
+                    strategy, listed(masks)));
+  }
+
+  const Offer& choose_layout(const Offer& offer) {
+    const auto wanted = settings_.choice<LayoutKind>("layout");
+    if (offer.layouts.empty()) {
+      split_.layout = LayoutKind::contiguous;
+      return offer;
+    }
+    split_.layout = wanted.value_or(offer.layouts.front());
+    if (!holds(offer.layouts, split_.layout)) {
+      throw settings_.error(
+          "layout", "",
+          fmt::format("{}'s {} takes only {} with the {} mask", library(), name_of(split_.strategy),
+                      listed(offer.layouts), name_of(job_.mask.kind)));
+    }
+    return offer;
+  }
+
+  [[nodiscard]] std::vector<int> ulysses_degrees(int of, bool repeats) const {
+    return divisors(of, [&](int degree) {
+      return degree <= limits::kAllToAllDegree &&
+             splits_heads(heads(), kv_heads(), degree, repeats);
+    });
+  }
+
+  [[nodiscard]] std::string head_rule(bool repeats) const {
+    return fmt::format(
+        "must divide heads ({}), and {} ({}){}", heads(),
+        repeats ? "divide or be a multiple of kv_heads"
+                : fmt::format("under {}, which does not repeat KV heads, kv_heads", library()),
+        kv_heads(), split_.tensor_parallel > 1 ? ", both after tensor_parallel" : "");
+  }
+
+  // The widest all-to-all that stays on NVLink, or in the node, and repeats no KV head.
+  [[nodiscard]] int usual_ulysses() const {
+    const int near = std::max(cluster_.gpus_per_node, cluster_.nvlink_domain);
+    int best = 1;
+    for (const int degree : ulysses_degrees(context(), false)) {
+      if (degree * split_.tensor_parallel <= near) best = degree;
+    }
+    return best;
+  }
+
+  void choose_degrees(const Offer& offer) {
+    const bool repeats = offer.repeats_kv_heads;
+    const std::vector<int> legal = ulysses_degrees(context(), repeats);
+    const std::optional<int> wanted = count("ulysses", limits::kGpus);
+    if (split_.strategy == Strategy::ulysses) {
+      split_.ulysses = context();
+      if (!holds(legal, context())) refuse_pure_ulysses(repeats);
+    } else if (split_.strategy == Strategy::usp || split_.strategy == Strategy::loongtrain) {
+      split_.ulysses = wanted.value_or(usual_ulysses());
+      if (!holds(legal, split_.ulysses)) {
+        throw settings_.error("ulysses", "",
+                              fmt::format("must divide the {} GPUs of a context group, {}; {}",
+                                          context(), head_rule(repeats), choices(legal, *wanted)));
+      }
+    }
+    split_.ring = context() / split_.ulysses;
+    if (split_.ring > limits::kRingDegree) {
+      throw settings_.error(
+          "gpus", "",
+          fmt::format("makes a ring of {}, past the limit of {}; use usp with a "
+                      "larger ulysses, or at most {} GPUs",
+                      split_.ring, limits::kRingDegree, gpus_ / split_.ring * limits::kRingDegree));
+    }
+    choose_inner_ring();
+  }
+
+  [[noreturn]] void refuse_pure_ulysses(bool repeats) const {
+    std::vector<int> sizes = ulysses_degrees(heads(), repeats);
+    for (int& size : sizes) size *= split_.tensor_parallel;
+    throw settings_.error(
+        "strategy", "ulysses",
+        fmt::format("the degree, here all {} GPUs of a context group, {}. On {} GPUs use strategy "
+                    "usp or loongtrain with ulysses {}, or strategy ring; or keep ulysses with "
+                    "gpus {}",
+                    context(), head_rule(repeats), gpus_,
+                    listed_numbers(ulysses_degrees(context(), repeats)), nearest(sizes, gpus_)));
+  }
+
+  void choose_inner_ring() {
+    const int ring = split_.ring;
+    const std::optional<int> wanted = count("inner_ring", limits::kGpus);
+    if (split_.strategy != Strategy::loongtrain) return;
+    // LongCA-bench's choice: as many windows as fit without outnumbering their members.
+    const int windows =
+        divisors(ring, [&](int divisor) { return divisor * divisor <= ring; }).back();
+    split_.inner_ring = wanted.value_or(ring / windows);
+    if (ring % split_.inner_ring != 0) {
+      throw settings_.error(
+          "inner_ring", "",
+          fmt::format("must divide the ring's {} ranks; {}", ring,
+                      choices(divisors(ring, [](int) { return true; }), *wanted)));
+    }
+  }
+
+  void choose_kernel(const Offer& offer) {
+    const auto obstacle = [&](Kernel kernel) {
+      return kernel_obstacle(kernel, job_.mask, job_.shape, cluster_.gpu.architecture,
+                             job_.implementation == Implementation::ringcast);
+    };
+    const auto wanted = settings_.choice<Kernel>("kernel");
+    const std::vector<Kernel> offered = gpus_ == 1 && wanted ? all_of<Kernel>() : offer.kernels;
+    std::vector<Kernel> able;
+    std::copy_if(offered.begin(), offered.end(), std::back_inserter(able),
+                 [&](Kernel kernel) { return !obstacle(kernel); });
+    // A quadratic kernel is never a default: its time would pass for that of a real run.
+    const bool has_usual = !able.empty() && able.front() != Kernel::naive;
+    job_.kernel = wanted.value_or(has_usual ? able.front() : offered.front());
+    if (holds(able, job_.kernel)) return;
+    throw settings_.error(
+        "kernel", name_of(job_.kernel),
+        fmt::format(
+            "{}; for this {} problem on {}, {}",
+            obstacle(job_.kernel).value_or(fmt::format("is not one that {} calls", library())),
+            name_of(job_.mask.kind), cluster_.gpu.name,
+            able.empty() ? fmt::format("{} has no kernel", library()) : "use " + listed(able)));
+  }
+
+  const Settings& settings_;
+  const Cluster& cluster_;
+  int gpus_;
+  Job& job_;
+  Split& split_;
+};
+
+}  // namespace
+
+void resolve_split(const Settings& settings, const Cluster& cluster, int gpus, Job& job) {
+  SplitResolver(settings, cluster, gpus, job).resolve();
+}
+
+}  // namespace ringcast

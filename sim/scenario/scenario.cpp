@@ -1,0 +1,226 @@
+#include "sim/scenario/scenario.hpp"
+
+#include "sim/scenario/legality.hpp"
+#include "sim/scenario/packs.hpp"
+#include "sim/support/limits.hpp"
+#include "sim/support/text.hpp"
+
+namespace ringcast {
+namespace {
+
+constexpr Index kDefaultWindow = 1024;
+
+int parse_nccl_minor(std::string_view text) {
+  const auto parts = split(text, ".");
+  const Index minor = parts.size() >= 2 && parts[0] == "2" ? parse_count(parts[1]) : 0;
+  if (minor < 12 || minor > 99) throw InputError("must be 2.12 or later, such as 2.29");
+  return static_cast<int>(minor);
+}
+
+std::shared_ptr<const Profile> resolve_profile(const Settings& settings, const Cluster& cluster) {
+  const Profile& shipped = Profile::shipped(cluster.profile);
+  const Setting* file = settings.find("profile");
+  if (file == nullptr) return {std::shared_ptr<void>(), &shipped};
+  const Profile own = Profile::read(file->path());
+  if (!own.extends().empty() && own.extends() != cluster.profile) {
+    throw file->error(fmt::format("was fitted for {} GPUs, but cluster {} has {}; give its cluster",
+                                  excerpt(own.extends()), cluster.name, cluster.profile));
+  }
+  auto profile = std::make_shared<Profile>(shipped);
+  profile->overlay(own);
+  return profile;
+}
+
+Shape resolve_shape(const Settings& settings) {
+  const auto count = [&](std::string_view key, std::int64_t most, int fallback) {
+    return static_cast<int>(settings.count(key, 1, most).value_or(fallback));
+  };
+  if (!settings.has("heads"))
+    throw InputError("heads is missing: give the query heads, such as 64");
+  Shape shape;
+  shape.heads = count("heads", limits::kHeads, 0);
+  shape.kv_heads = count("kv_heads", limits::kHeads, shape.heads);
+  if (shape.heads % shape.kv_heads != 0) {
+    int nearest = 1;
+    for (int divisor = 1; divisor <= shape.heads; ++divisor) {
+      const bool closer = std::abs(divisor - shape.kv_heads) < std::abs(nearest - shape.kv_heads);
+      if (shape.heads % divisor == 0 && closer) nearest = divisor;
+    }
+    throw settings.error(
+        "kv_heads", "",
+        fmt::format("must divide heads ({}); the nearest is {}", shape.heads, nearest));
+  }
+  shape.head_dim = count("head_dim", limits::kHeadDim, shape.head_dim);
+  shape.v_head_dim = count("v_head_dim", limits::kHeadDim, shape.head_dim);
+  shape.batch = count("batch", limits::kBatch, 1);
+  shape.type =
+      settings
+          .get("dtype",
+               [](std::string_view text) {
+                 return static_cast<DataType>(index_of_name(text, name_list("bf16", "fp16")));
+               })
+          .value_or(DataType::bf16);
+  return shape;
+}
+
+// A key that only one family of masks reads says which mask is meant.
+MaskKind usual_mask(const Settings& settings) {
+  if (settings.has("global_tokens")) return MaskKind::global_sliding;
+  if (settings.has("keep")) return MaskKind::uniform_block;
+  const bool documents = settings.has("documents");
+  if (settings.has("prefix")) {
+    return documents ? MaskKind::prefix_lm_document : MaskKind::prefix_lm_causal;
+  }
+  if (documents) return MaskKind::causal_document;
+  return settings.has("window") ? MaskKind::causal_sliding_window : MaskKind::causal;
+}
+
+MaskSpec resolve_mask(const Settings& settings) {
+  MaskSpec mask;
+  mask.kind = settings.choice<MaskKind>("mask").value_or(usual_mask(settings));
+  const auto length = [&](std::string_view key, Index least, Index fallback) {
+    return settings.count(key, least, limits::kTokens).value_or(fallback);
+  };
+  mask.window = length("window", 0, kDefaultWindow);
+  mask.prefix = length("prefix", 0, kDefaultWindow);
+  mask.global_tokens = length("global_tokens", 0, mask.window);
+  mask.block = length("block", 1,
+                      mask.kind == MaskKind::uniform_block    ? 128
+                      : mask.kind == MaskKind::variable_block ? 256
+                                                              : 1024);
+  mask.keep = settings.number("keep", 1e-6, 1).value_or(0.2);
+  return mask;
+}
+
+void check_sizes(const Settings& settings, const Job& job, int gpus) {
+  const MaskSpec& mask = job.mask;
+  if (mask.kv_tokens != mask.tokens && (gpus > 1 || mask.kind > MaskKind::causal_sliding_window)) {
+    throw settings.error("kv_tokens", "",
+                         fmt::format("may differ from tokens only on one GPU, with a full, causal "
+                                     "or sliding-window mask; the nearest is {}",
+                                     mask.tokens));
+  }
+  const Shape& shape = job.shape;
+  const double row = 4.0 * shape.batch * shape.heads * std::max(shape.head_dim, shape.v_head_dim);
+  const auto longest = static_cast<Index>(static_cast<double>(limits::kTensorBytes) / row);
+  if (std::max(mask.tokens, mask.kv_tokens) > longest) {
+    throw settings.error("tokens", std::to_string(mask.tokens),
+                         fmt::format("makes a tensor past the limit of {}; at most {} with this "
+                                     "batch and these heads",
+                                     describe(Bytes{limits::kTensorBytes}), longest));
+  }
+  if (!has_blocks(mask.kind)) return;
+  const Index maps = is_block_sparse(mask.kind) ? shape.kv_heads : 1;
+  if (const Index least = ceil_div(mask.tokens * maps, limits::kMaskBlocks); mask.block < least) {
+    throw settings.error("block", std::to_string(mask.block),
+                         fmt::format("makes more than the limit of {} blocks; the nearest is {}",
+                                     limits::kMaskBlocks, least));
+  }
+  if (mask.tokens > (Index{1} << 62) / maps / mask.tokens) {
+    throw settings.error("tokens", "", "is too long for a block mask with so many KV heads");
+  }
+}
+
+// Lists the keys that matter with their values, and notes those that were given but do not.
+void record_keys(const Settings& settings, const Packs& packs, Scenario& scenario) {
+  const Job& job = scenario.job;
+  const MaskSpec& mask = job.mask;
+  const Split& split = job.split;
+  const auto record = [&](std::string_view key, const auto& value, bool matters = true,
+                          std::string_view because = {}) {
+    if (matters) {
+      scenario.keys.emplace_back(key, fmt::format("{}", value));
+    } else if (settings.has(key)) {
+      scenario.notes.push_back(fmt::format("{} has no effect {}.", key, because));
+    }
+  };
+  const std::string for_mask = fmt::format("with mask {}", name_of(mask.kind));
+  const bool split_up = split.gpus() > 1;
+  const std::string for_strategy =
+      split_up ? fmt::format("with strategy {}", name_of(split.strategy)) : "on one GPU";
+  const auto is = [&](auto... strategies) {
+    return split_up && ((split.strategy == strategies) || ...);
+  };
+  using enum Strategy;
+
+  record("cluster", scenario.machine.cluster.name);
+  record("gpus", split.gpus());
+  record("heads", job.shape.heads);
+  record("kv_heads", job.shape.kv_heads);
+  record("head_dim", job.shape.head_dim);
+  record("v_head_dim", job.shape.v_head_dim);
+  record("dtype", name_of(job.shape.type));
+  record("tokens", mask.tokens);
+  record("kv_tokens", mask.kv_tokens);
+  record("batch", job.shape.batch);
+  record("mask", name_of(mask.kind));
+  record("window", mask.window, has_window(mask.kind), for_mask);
+  record("documents", packs.documents, has_documents(mask.kind), for_mask);
+  record("samples", packs.packs.size(), packs.drawn, "when nothing is drawn");
+  record("seed", packs.packs.front().seed, packs.drawn, "when nothing is drawn");
+  record("prefix", mask.prefix, has_prefix(mask.kind), for_mask);
+  record("global_tokens", mask.global_tokens, mask.kind == MaskKind::global_sliding, for_mask);
+  record("block", mask.block, has_blocks(mask.kind), for_mask);
+  record("keep", mask.keep, is_block_sparse(mask.kind), for_mask);
+  record("strategy", name_of(split.strategy));
+  // These three are always listed, since tables of plans line up on them.
+  const auto record_always = [&](std::string_view key, const auto& value) {
+    record(key, value);
+    const Setting* given = settings.find(key);
+    if (given != nullptr && lower_case(given->text) != scenario.keys.back().second &&
+        !is(usp, loongtrain)) {
+      record(key, value, false, for_strategy);
+    }
+  };
+  record_always("ulysses", split.ulysses);
+  record("inner_ring", split.inner_ring, is(loongtrain), for_strategy);
+  record_always("layout", name_of(split.layout));
+  record_always("placement", name_of(split.placement));
+  record("stages", split.stages, is(magi), for_strategy);
+  record("chunk", split.chunk, is(magi), for_strategy);
+  record("rank_tokens", split.rank_tokens, is(hybrid), for_strategy);
+  record("implementation", name_of(job.implementation));
+  record("kernel", name_of(job.kernel));
+  record("tensor_parallel", split.tensor_parallel);
+  record("nccl_version", fmt::format("2.{}", scenario.machine.nccl_minor));
+  if (const Setting* profile = settings.find("profile"))
+    record("profile", profile->path().string());
+  for (auto& entry : cluster_values(scenario.machine.cluster)) scenario.keys.push_back(entry);
+}
+
+}  // namespace
+
+Machine resolve_machine(const Settings& settings) {
+  check_keys(settings);
+  const Setting* named = settings.find("cluster");
+  Machine machine;
+  machine.cluster =
+      load_cluster(named != nullptr ? *named : Setting{"cluster", "dgx-h100"}, settings);
+  machine.gpus = static_cast<int>(
+      settings.count("gpus", 1, limits::kGpus).value_or(machine.cluster.gpus_per_node));
+  const auto implementation = settings.choice<Implementation>("implementation");
+  machine.nccl_minor =
+      settings.get("nccl_version", parse_nccl_minor)
+          .value_or(library_of(implementation.value_or(Implementation::ringcast)).nccl_minor);
+  machine.profile = resolve_profile(settings, machine.cluster);
+  return machine;
+}
+
+Scenario resolve(const Settings& settings) {
+  Scenario scenario{resolve_machine(settings)};
+  const int gpus = scenario.machine.gpus;
+  Job& job = scenario.job;
+  job.shape = resolve_shape(settings);
+  job.mask = resolve_mask(settings);
+  Packs packs = resolve_packs(settings, job.mask.kind, settings.count("tokens", 1, limits::kTokens),
+                              job.mask.block, gpus);
+  job.mask.tokens = packs.tokens;
+  job.mask.kv_tokens = settings.count("kv_tokens", 1, limits::kTokens).value_or(packs.tokens);
+  check_sizes(settings, job, gpus);
+  resolve_split(settings, scenario.machine.cluster, gpus, job);
+  record_keys(settings, packs, scenario);
+  scenario.packs = std::move(packs.packs);
+  return scenario;
+}
+
+}  // namespace ringcast
