@@ -14,6 +14,9 @@ constexpr int kChannelsPerNic = 4;
 constexpr double kNicRatePerChannel = 14e9;
 constexpr Bytes kNvlinkChunk{512 << 10};
 constexpr Bytes kSmallChunk{128 << 10};
+// MagiAttention's own transfer kernel is taken to be limited by the links alone.
+constexpr int kNativeSms = 48;
+constexpr float kNativeRate = 1e14F;
 // Each byte is read, passes through a staging buffer, and is written.
 constexpr double kMemoryPasses = 3;
 
@@ -174,6 +177,14 @@ void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& tas
     ++task.receives;
     receiving_sms += channels_for(between(peer), message);
   });
+  if (exchange.native) {
+    for (Send& send : std::span(batch.sends).last(task.sends)) {
+      send = {send.peer, rank, send.bytes, kNativeRate, send.delay};
+    }
+    task.sms = kNativeSms;
+    finish_exchange(rank, kNativeSms, task, batch);
+    return;
+  }
   task.sms = exchange.paired ? task.sms + receiving_sms : std::max(task.sms, receiving_sms);
   finish_exchange(rank, exchange.paired ? 2 * kNvlinkChannels : between(rank).channels, task,
                   batch);

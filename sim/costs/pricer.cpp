@@ -152,6 +152,7 @@ void Pricer::price(int rank, const Step& step, Batch& batch, RankTotals& totals)
   for (const Operation& operation : step.operations) {
     std::visit(visitor, operation.action);
     if (!operation.is_on_stream()) continue;
+    if (operation.fused && batch.tasks.back().kind == TaskKind::kernel) batch.tasks.back() = {};
     batch.tasks.back().stream = operation.stream;
     batch.tasks.back().after = operation.after;
   }

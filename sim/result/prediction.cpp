@@ -49,16 +49,15 @@ PackPass summarise(SimulatedPass& simulated) {
   return pass;
 }
 
-PackResult run_pack(const Scenario& scenario, const Topology& topology, const Pack& pack,
+PackResult run_pack(const Scenario& scenario, const Topology& topology, const Schedule& schedule,
                     int passes) {
   const Job& job = scenario.job;
-  const std::unique_ptr<Schedule> schedule = make_schedule(job, pack);
-  const Mask& mask = schedule->mask();
+  const Mask& mask = schedule.mask();
   const Work whole =
       count_work(mask, Runs{{0, job.mask.tokens}}, Runs{{0, job.mask.kv_tokens}},
                  tiling_of(job.kernel, job.mask, job.shape), {0, job.shape.kv_heads});
-  Simulation simulation(scenario.machine, topology, job, *schedule);
-  PackResult result{{}, {}, schedule->padded_tokens()};
+  Simulation simulation(scenario.machine, topology, job, schedule);
+  PackResult result{{}, {}, schedule.padded_tokens()};
   for (int index = 0; index < passes; ++index) {
     const auto which = static_cast<Pass>(index);
     SimulatedPass simulated = simulation.next_pass();
@@ -130,25 +129,10 @@ PassPrediction over_packs(const std::vector<PackResult>& packs, std::size_t inde
   return mean;
 }
 
-}  // namespace
-
-const PassPrediction& Prediction::pass(Pass which) const {
-  if (which == Pass::forward) return forward;
-  if (!backward) {
-    throw InputError("kernel = {}: has no backward pass", name_of(scenario.job.kernel));
-  }
-  return which == Pass::backward ? *backward : total;
-}
-
-Prediction predict(const Scenario& scenario, const PredictOptions& options) {
-  const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
-  const int passes = has_backward(scenario.job.kernel) && !options.forward_only ? 2 : 1;
-  std::vector<PackResult> packs(scenario.packs.size());
-  parallel_for(packs.size(), options.threads, [&](std::size_t i) {
-    packs[i] = run_pack(scenario, topology, scenario.packs[i], passes);
-    packs[i].passes.push_back(in_sequence(packs[i].passes));
-  });
-
+Prediction assemble(const Scenario& scenario, const Topology& topology,
+                    std::vector<PackResult> packs) {
+  const std::size_t passes = packs.front().passes.size();
+  for (PackResult& pack : packs) pack.passes.push_back(in_sequence(pack.passes));
   Prediction prediction{scenario, over_packs(packs, 0, topology), std::nullopt,
                         over_packs(packs, passes, topology)};
   if (passes > 1) prediction.backward = over_packs(packs, 1, topology);
@@ -167,6 +151,33 @@ Prediction predict(const Scenario& scenario, const PredictOptions& options) {
   prediction.fits = prediction.total.peak_memory <= scenario.machine.cluster.gpu.memory;
   explain(prediction);
   return prediction;
+}
+
+}  // namespace
+
+const PassPrediction& Prediction::pass(Pass which) const {
+  if (which == Pass::forward) return forward;
+  if (!backward) {
+    throw InputError("kernel = {}: has no backward pass", name_of(scenario.job.kernel));
+  }
+  return which == Pass::backward ? *backward : total;
+}
+
+Prediction predict(const Scenario& scenario, const PredictOptions& options) {
+  const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
+  const int passes = has_backward(scenario.job.kernel) && !options.forward_only ? 2 : 1;
+  std::vector<PackResult> packs(scenario.packs.size());
+  parallel_for(packs.size(), options.threads, [&](std::size_t i) {
+    packs[i] =
+        run_pack(scenario, topology, *make_schedule(scenario.job, scenario.packs[i]), passes);
+  });
+  return assemble(scenario, topology, std::move(packs));
+}
+
+Prediction predict(const Scenario& scenario, const Schedule& schedule) {
+  const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
+  const int passes = has_backward(scenario.job.kernel) ? 2 : 1;
+  return assemble(scenario, topology, {run_pack(scenario, topology, schedule, passes)});
 }
 
 }  // namespace ringcast

@@ -60,6 +60,9 @@ struct PredictOptions {
 
 Prediction predict(const Scenario& scenario, const PredictOptions& options = {});
 
+// Of a schedule from elsewhere, in place of the one that the scenario's strategy would write.
+Prediction predict(const Scenario& scenario, const Schedule& schedule);
+
 Json to_json(const Prediction& prediction);
 Json to_json(const std::vector<Evidence>& items);
 // The scenario's resolved keys, with numbers as numbers.

@@ -1,6 +1,7 @@
 #include "sim/scenario/legality.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "sim/support/limits.hpp"
 #include "sim/support/text.hpp"
@@ -69,6 +70,9 @@ class SplitResolver {
     split_.chunk = count("chunk", limits::kTokens).value_or(split_.chunk);
     split_.rank_tokens = count("rank_tokens", limits::kTokens).value_or(split_.rank_tokens);
     choose_degrees(offer);
+    // A longer chunk would only pad, and leave ranks with nothing.
+    split_.chunk = std::min(split_.chunk, ceil_div(job_.mask.tokens, split_.ring));
+    split_.node_members = std::gcd(split_.ring, std::max(1, nearby() / split_.tensor_parallel));
     choose_kernel(offer);
   }
 
@@ -78,6 +82,9 @@ class SplitResolver {
     return value ? std::optional(static_cast<int>(*value)) : std::nullopt;
   }
   [[nodiscard]] int context() const { return gpus_ / split_.tensor_parallel; }
+  [[nodiscard]] int nearby() const {
+    return std::max(cluster_.gpus_per_node, cluster_.nvlink_domain);
+  }
   [[nodiscard]] int heads() const { return job_.shape.heads / split_.tensor_parallel; }
   [[nodiscard]] int kv_heads() const {
     return std::max(1, job_.shape.kv_heads / split_.tensor_parallel);
@@ -158,10 +165,9 @@ class SplitResolver {
 
   // The widest all-to-all that stays on NVLink, or in the node, and repeats no KV head.
   [[nodiscard]] int usual_ulysses() const {
-    const int near = std::max(cluster_.gpus_per_node, cluster_.nvlink_domain);
     int best = 1;
     for (const int degree : ulysses_degrees(context(), false)) {
-      if (degree * split_.tensor_parallel <= near) best = degree;
+      if (degree * split_.tensor_parallel <= nearby()) best = degree;
     }
     return best;
   }
@@ -182,12 +188,13 @@ class SplitResolver {
       }
     }
     split_.ring = context() / split_.ulysses;
-    if (split_.ring > limits::kRingDegree) {
-      throw settings_.error(
-          "gpus", "",
-          fmt::format("makes a ring of {}, past the limit of {}; use usp with a "
-                      "larger ulysses, or at most {} GPUs",
-                      split_.ring, limits::kRingDegree, gpus_ / split_.ring * limits::kRingDegree));
+    const auto most =
+        split_.strategy == Strategy::magi ? limits::kAllToAllDegree : limits::kRingDegree;
+    if (split_.ring > most) {
+      throw settings_.error("gpus", "",
+                            fmt::format("makes a ring of {}, past the limit of {}; use usp with a "
+                                        "larger ulysses, or at most {} GPUs",
+                                        split_.ring, most, gpus_ / split_.ring * most));
     }
     choose_inner_ring();
   }

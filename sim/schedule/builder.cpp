@@ -114,18 +114,18 @@ Kv Builder::copied(const Kv& from, const Kv& like) {
   return to;
 }
 
-Ticket Builder::exchange(Stream stream, Group communicator, bool paired) {
+Ticket Builder::exchange(Stream stream, Group communicator, bool paired, bool native) {
   if (sends_.empty() && receives_.empty()) return {};
+  const Exchange exchange{communicator, paired, {}, {}, native};
   // Ungrouped calls to one peer share its stream, so they run in turn: the lower rank sends first.
   if (paired && !sends_.empty() && !receives_.empty() && sends_[0].peer == receives_[0].peer) {
     const bool sends_first = rank_ < sends_[0].peer;
-    post_messages(stream, communicator, paired, sends_first, !sends_first);
+    post_messages(stream, exchange, sends_first, !sends_first);
   }
-  return post_messages(stream, communicator, paired, true, true);
+  return post_messages(stream, exchange, true, true);
 }
 
-Ticket Builder::post_messages(Stream stream, Group communicator, bool paired, bool sends,
-                              bool receives) {
+Ticket Builder::post_messages(Stream stream, Exchange exchange, bool sends, bool receives) {
   const auto take = [&](std::vector<Message>& pending, bool wanted) {
     const Index begin = std::ssize(step_->messages);
     if (wanted) {
@@ -134,7 +134,8 @@ Ticket Builder::post_messages(Stream stream, Group communicator, bool paired, bo
     }
     return Range{begin, std::ssize(step_->messages)};
   };
-  const Exchange exchange{communicator, paired, take(sends_, sends), take(receives_, receives)};
+  exchange.sends = take(sends_, sends);
+  exchange.receives = take(receives_, receives);
   return launch(exchange, stream, ticket_of(current_));
 }
 

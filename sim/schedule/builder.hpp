@@ -19,6 +19,8 @@ class Builder {
   void end_pass();
 
   void use_stream(Stream stream) { current_ = stream; }
+  // Marks the copies and merges that follow as fused, or stops doing so.
+  void fuse(bool fused) { fused_ = fused; }
   [[nodiscard]] Ticket ticket_of(Stream stream) const { return {stream, issued_.at(stream)}; }
   void wait(Ticket ticket);
 
@@ -37,7 +39,7 @@ class Builder {
   }
   template <class Kind>
   Ticket launch(const Kind& action, Stream stream, Ticket after) {
-    step_->operations.emplace_back(stream, after, action);
+    step_->operations.emplace_back(stream, after, action).fused = fused_;
     return {stream, ++issued_.at(stream)};
   }
   template <class Kind>
@@ -65,16 +67,17 @@ class Builder {
   // Messages gather until `exchange` posts them; with none, it posts nothing.
   void send(int peer, Region region) { sends_.push_back({peer, region}); }
   void receive(int peer, Region region) { receives_.push_back({peer, region}); }
-  Ticket exchange(Stream stream, Group communicator, bool paired = false);
+  Ticket exchange(Stream stream, Group communicator, bool paired = false, bool native = false);
   Ticket post(Stream stream, const Collective& collective);
 
  private:
   BufferId new_buffer(Bytes size);
-  Ticket post_messages(Stream stream, Group communicator, bool paired, bool sends, bool receives);
+  Ticket post_messages(Stream stream, Exchange exchange, bool sends, bool receives);
 
   int rank_;
   Step* step_ = nullptr;
   Stream current_ = 0;
+  bool fused_ = false;
   std::array<std::uint32_t, kStreams> issued_{};
   std::vector<Bytes> sizes_;
   std::vector<BufferId> unused_;

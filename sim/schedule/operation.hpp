@@ -40,6 +40,10 @@ struct View {
   [[nodiscard]] Bytes bytes() const { return row_bytes() * layout->rows(); }
   [[nodiscard]] Region region() const { return {buffer, offset, bytes()}; }
 
+  // The rows from `first_row` on, which hold `tokens`.
+  [[nodiscard]] View rows_from(Index first_row, const TokenSet& tokens) const {
+    return {&tokens, offset + row_bytes() * first_row, buffer, batch, heads, dim, type};
+  }
   // The same kind of tensor over other tokens, or in another type; not yet in any buffer.
   [[nodiscard]] View over(const TokenSet& tokens) const {
     return {&tokens, {}, -1, batch, heads, dim, type};
@@ -117,7 +121,8 @@ struct AttentionBackward {
   Kv dkv;
 };
 
-// Copies or adds the rows of `tokens`, wherever each view holds them, converting the type.
+// Copies or adds the rows of `tokens`, wherever each view holds them, converting the type. A token
+// may be there several times if `tokens` is the layout of one of the views.
 struct Move {
   View from;
   View to;
@@ -160,6 +165,7 @@ struct Exchange {
   bool paired;  // Each peer has a two-rank communicator, as PyTorch's ungrouped calls do.
   Range sends;  // In the step's messages.
   Range receives;
+  bool native = false;  // Moved by the library's own kernel, free of NCCL's channel limits.
 };
 
 enum class CollectiveKind : std::uint8_t {
@@ -198,7 +204,8 @@ struct Operation {
       : stream(stream), after(after), action(action) {}
 
   Stream stream;
-  Ticket after;  // Besides the stream's own earlier operations.
+  bool fused = false;  // The library does it inside a neighbouring kernel, so it takes no time.
+  Ticket after;        // Besides the stream's own earlier operations.
   Action action;
 
   [[nodiscard]] bool is_on_stream() const {

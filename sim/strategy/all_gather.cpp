@@ -18,11 +18,7 @@ Runs runs_in_rank_order(const Layout& layout) {
 }
 
 Runs visible_runs(const Mask& mask, const TokenSet& queries) {
-  Runs runs;
-  for (const Range keys : visible_keys(mask.slices(), queries.runs())) {
-    append_run(runs, {keys.begin, keys.size()});
-  }
-  return runs;
+  return runs_of(visible_keys(mask.slices(), queries.runs()));
 }
 
 }  // namespace

@@ -1,7 +1,10 @@
 #include "sim/strategy/distribution.hpp"
 
 #include "sim/strategy/all_gather.hpp"
+#include "sim/strategy/hybrid.hpp"
+#include "sim/strategy/magi.hpp"
 #include "sim/strategy/ring.hpp"
+#include "sim/strategy/staged.hpp"
 
 namespace ringcast {
 namespace {
@@ -40,6 +43,19 @@ Layout layout_of(const Problem& problem) {
   return {split.layout, per_document ? problem.mask.documents() : whole, split.ring, split.ulysses};
 }
 
+// Whether no shard sees more than a quarter of the others' keys. Below that, sending each its own
+// beats an all-gather, although the all-gather has every NIC and channel to itself.
+bool needs_few_keys(const Mask& mask, const Layout& layout) {
+  if (is_block_sparse(mask.spec().kind) || layout.kind() == LayoutKind::striped) return false;
+  for (int shard = layout.shards() - 1; shard >= 0; --shard) {
+    const Runs own = layout.runs(shard);
+    Index remote = 0;
+    for (const Range keys : remote_keys(mask, own)) remote += keys.size();
+    if (4 * remote > layout.tokens().size() - count_tokens(own)) return false;
+  }
+  return true;
+}
+
 // Equal shards by a layout: the five mechanisms of LongCA-bench.
 class Sharded final : public Distribution {
  public:
@@ -47,7 +63,14 @@ class Sharded final : public Distribution {
       : split_(problem.job.split),
         habits_(problem.habits),
         sharding_(problem.mask, layout_of(problem), problem.tiling) {
-    if (split_.strategy == Strategy::allgather) gather_.emplace(sharding_, habits_);
+    if (split_.strategy != Strategy::allgather) return;
+    if (!habits_.skips_needless || !needs_few_keys(problem.mask, sharding_.layout())) {
+      gather_.emplace(sharding_, habits_);
+      return;
+    }
+    std::vector<const TokenSet*> shards;
+    for (int member = 0; member < split_.ring; ++member) shards.push_back(&sharding_.shard(member));
+    staged_.emplace(problem, std::move(shards), 1, 1);
   }
 
   [[nodiscard]] Index padded_tokens() const override { return sharding_.layout().padded_tokens(); }
@@ -59,6 +82,7 @@ class Sharded final : public Distribution {
     if (split_.strategy == Strategy::ulysses || (group.size == 1 && habits_.skips_needless)) {
       return std::make_unique<BareKernel>(builder, habits_, sharding_.work(kv_heads).at(0, 0));
     }
+    if (staged_) return std::make_unique<StagedAttention>(builder, habits_, *staged_, group);
     if (gather_) return std::make_unique<AllGather>(builder, habits_, *gather_, group);
     const int plain_window = habits_.single_ring_is_outer ? 1 : group.size;
     return std::make_unique<Ring>(
@@ -71,12 +95,15 @@ class Sharded final : public Distribution {
   const Habits& habits_;
   Sharding sharding_;
   std::optional<GatherPlan> gather_;
+  std::optional<StagedPlan> staged_;
 };
 
 }  // namespace
 
 std::unique_ptr<Distribution> distribute(const Problem& problem) {
   if (problem.job.split.gpus() == 1) return std::make_unique<Undivided>(problem);
+  if (problem.job.split.strategy == Strategy::hybrid) return distribute_hybrid(problem);
+  if (problem.job.split.strategy == Strategy::magi) return distribute_magi(problem);
   return std::make_unique<Sharded>(problem);
 }
 

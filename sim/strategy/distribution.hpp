@@ -19,6 +19,7 @@ class Distribution {
   virtual ~Distribution() = default;
 
   [[nodiscard]] virtual Index padded_tokens() const = 0;
+  // Members may hold different numbers of rows.
   [[nodiscard]] virtual const TokenSet& queries(int member) const = 0;
   [[nodiscard]] virtual const TokenSet& keys(int member) const { return queries(member); }
   [[nodiscard]] virtual std::unique_ptr<Part> part(Builder& builder, Group group,

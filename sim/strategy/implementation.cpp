@@ -159,6 +159,7 @@ Habits habits_of(Implementation implementation, Strategy strategy, Kernel kernel
     habits = {.urgent_transfers = true,
               .reserved_sms = habits.native_cast ? 0 : 4,
               .native_cast = habits.native_cast,
+              .kernel_sums = true,
               .projection_products = habits.projection_products};
   }
   return habits;

@@ -58,6 +58,7 @@ struct Habits {
   bool urgent_transfers = false;
   int reserved_sms = 0;      // Kept from attention for transfers.
   bool native_cast = false;  // One kernel casts keys, unpacked and once for each node.
+  bool kernel_sums = false;  // The attention kernel itself merges into the fp32 sums.
   // Matrix products of width 1,024 that the benchmark's backward timing runs through.
   int projection_products = 0;
 };

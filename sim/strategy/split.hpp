@@ -29,6 +29,7 @@ struct Split {
   int stages = 2;            // Of magi's remote keys.
   Index chunk = 2048;        // The tokens that magi deals out at a time.
   Index rank_tokens = 8192;  // The most that hybrid gives one rank of a document.
+  int node_members = 1;      // Ranks of one ring that share an NVLink domain.
 
   [[nodiscard]] int gpus() const { return tensor_parallel * ulysses * ring; }
 

@@ -89,13 +89,17 @@ std::vector<Range> visible_keys(std::span<const Slice> mask, std::span<const Run
       if (q.count > 0) seen.push_back(slice.keys_of({q.first, q.last() + 1}));
     }
   }
-  std::sort(seen.begin(), seen.end(), [](Range a, Range b) { return a.begin < b.begin; });
+  return united(std::move(seen));
+}
+
+std::vector<Range> united(std::vector<Range> ranges) {
+  std::sort(ranges.begin(), ranges.end(), [](Range a, Range b) { return a.begin < b.begin; });
   std::vector<Range> merged;
-  for (const Range keys : seen) {
-    if (!merged.empty() && keys.begin <= merged.back().end) {
-      merged.back() = hull(merged.back(), keys);
+  for (const Range range : ranges) {
+    if (!merged.empty() && range.begin <= merged.back().end) {
+      merged.back() = hull(merged.back(), range);
     } else {
-      merged.push_back(keys);
+      merged.push_back(range);
     }
   }
   return merged;

@@ -30,6 +30,12 @@ void append_run(Runs& runs, Run run) {
   }
 }
 
+Runs runs_of(std::span<const Range> tokens) {
+  Runs runs;
+  for (const Range range : tokens) append_run(runs, {range.begin, range.size()});
+  return runs;
+}
+
 Runs runs_in_rows(std::span<const Run> runs, Range rows) {
   Runs kept;
   for (const Run& run : runs) {

@@ -45,6 +45,9 @@ Index count_tokens(std::span<const Run> runs);
 // Adds tokens in the rows after the last run, joining the two where they continue each other.
 void append_run(Runs& runs, Run run);
 
+// In consecutive rows.
+Runs runs_of(std::span<const Range> tokens);
+
 // The runs in `rows`, renumbered from row 0.
 Runs runs_in_rows(std::span<const Run> runs, Range rows);
 

@@ -28,6 +28,17 @@ std::vector<int> class_edges(const Slice& slice, const Layout& layout) {
   return edges;
 }
 
+// A layout covers the whole sequence, or whole documents of a mask that has its slices in order.
+std::span<const Slice> slices_of(const Mask& mask, Range tokens) {
+  const std::vector<Slice>& all = mask.slices();
+  if (tokens.size() == mask.spec().tokens) return all;
+  const auto from = [&](Index token) {
+    return std::partition_point(all.begin(), all.end(),
+                                [&](const Slice& slice) { return slice.queries.begin < token; });
+  };
+  return {from(tokens.begin), from(tokens.end)};
+}
+
 // The shard's part of one side of a slice. Of a rectangle only the number of rows matters.
 Runs side_of(const Slice& slice, Range side, const Layout& layout, int shard) {
   Runs runs = layout.runs_within(shard, side);
@@ -41,11 +52,7 @@ WorkTable::WorkTable(const Mask& mask, const Layout& layout, const Tiling& tilin
   if (is_block_sparse(mask.spec().kind) || tiling.grid != TileGrid::per_slice) {
     fill_by_pairs(mask, layout, tiling, kv_heads);
   } else {
-    std::vector<Slice> slices;
-    for (Slice slice : mask.slices()) {
-      if (!slice.queries.within(layout.tokens()).empty()) slices.push_back(slice);
-    }
-    fill_by_slices(slices, layout, tiling);
+    fill_by_slices(slices_of(mask, layout.tokens()), layout, tiling);
   }
   for (int shard = 0; shard < layout.shards() && dense_; ++shard) {
     for (int other = 0; other < layout.shards() && dense_; ++other) {
@@ -62,7 +69,7 @@ void WorkTable::set_classes(const std::vector<bool>& starts_class) {
   cells_.resize(cell(classes - 1, 0));
 }
 
-void WorkTable::fill_by_slices(const std::vector<Slice>& slices, const Layout& layout,
+void WorkTable::fill_by_slices(std::span<const Slice> slices, const Layout& layout,
                                const Tiling& tiling) {
   std::vector<bool> starts_class(layout.shards() + 1);
   starts_class.front() = starts_class.back() = true;

@@ -35,7 +35,7 @@ class WorkTable {
   }
 
   void set_classes(const std::vector<bool>& starts_class);
-  void fill_by_slices(const std::vector<Slice>& slices, const Layout& layout, const Tiling& tiling);
+  void fill_by_slices(std::span<const Slice> slices, const Layout& layout, const Tiling& tiling);
   void add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling);
   void add_to_row(int row, int first_column, int end_column, const Work& work);
   void fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads);

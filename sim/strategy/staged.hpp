@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "sim/strategy/distribution.hpp"
+#include "sim/strategy/redistribution.hpp"
+#include "sim/strategy/sums.hpp"
+
+// Attention on a rank's own keys first, and then on just the remote keys that it sees, in stages.
+// Each stage's keys arrive during the stage before.
+namespace ringcast {
+
+// The keys that the queries see and that are not among them. The runs must have stride 1.
+std::vector<Range> remote_keys(const Mask& mask, std::span<const Run> queries);
+
+class StagedPlan {
+ public:
+  struct Stage {
+    // If there is one, keys first go once to each node that wants them, along their owner's rail.
+    std::optional<Redistribution> across_nodes;
+    std::optional<Redistribution> to_members;
+    std::vector<Work> work;
+  };
+
+  // With `node_members` above 1, casts take two hops.
+  StagedPlan(const Problem& problem, std::vector<const TokenSet*> shards, int stages,
+             int node_members);
+
+  [[nodiscard]] const std::deque<Stage>& stages() const { return stages_; }
+  [[nodiscard]] const Work& local_work(int member) const { return local_work_[member]; }
+
+ private:
+  void route(Stage& stage, std::vector<std::vector<Range>> wanted, int node_members) const;
+
+  Ownership ownership_;
+  std::vector<Work> local_work_;
+  std::deque<Stage> stages_;
+};
+
+class StagedAttention final : public Part {
+ public:
+  StagedAttention(Builder& builder, const Habits& habits, const StagedPlan& plan, Group group)
+      : Part(builder, habits), plan_(plan), group_(group), self_(group.index_of(builder.rank())) {}
+
+  Steps forward(Tensors& tensors) override;
+  Steps backward(Tensors& tensors) override;
+
+ private:
+  using Stage = StagedPlan::Stage;
+  using InFlight = Redistribution::InFlight;
+
+  void cast_ahead(const Kv& own, std::size_t through_stage);
+  Kv take_cast(std::size_t stage);
+  void start_reduce(const Stage& stage, const Kv& gradients);
+  void finish_reduce(const Kv& sum);
+  [[nodiscard]] AttentionCall call(const Tensors& tensors, const Kv& kv, const Work& work) const;
+
+  const StagedPlan& plan_;
+  Group group_;
+  int self_;
+  std::vector<InFlight> casts_;
+  std::optional<std::pair<const Redistribution*, InFlight>> reduce_;
+};
+
+}  // namespace ringcast
