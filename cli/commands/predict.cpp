@@ -1,19 +1,55 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands/commands.hpp"
+#include "cli/commands/outputs.hpp"
 #include "cli/commands/prediction_text.hpp"
+#include "cli/commands/step_text.hpp"
+#include "cli/table.hpp"
+#include "sim/planning/sensitivity.hpp"
 
 namespace ringcast::cli {
+namespace {
+
+std::string sensitivity_text(const Sensitivity& sensitivity) {
+  std::vector<Row> gains{{"Twice the", "total time", "saves"}};
+  for (const auto& [resource, time, gain] : sensitivity.doublings) {
+    gains.push_back({resource, describe(time), percent(std::abs(gain) < 5e-4 ? 0 : gain)});
+  }
+  std::vector<Row> links{{"Links", "busiest", "carries", "busy", "in use", "all carry"}};
+  for (const LinkGroup& group : sensitivity.traffic) {
+    Bytes all;
+    for (const LinkLoad& link : group.used) all += link.bytes;
+    const LinkLoad& busiest = group.used.front();
+    links.push_back({group.name, busiest.name, describe(busiest.bytes),
+                     percent(busiest.utilisation),
+                     fmt::format("{} of {}", group.used.size(), group.links), describe(all)});
+  }
+  return "\n" + format_table(gains) + (links.size() > 1 ? "\n" + format_table(links, 2) : "");
+}
+
+std::string run_predict(const Arguments& arguments) {
+  const Prediction prediction = predict(resolve(arguments.settings()));
+  const std::optional<StepEstimate> step = estimate_step(prediction);
+  std::optional<Sensitivity> sensitivity;
+  if (arguments.has("explain")) sensitivity = find_sensitivity(prediction);
+  write_prediction_files(arguments, prediction);
+  if (!arguments.has("json")) {
+    return prediction_text(prediction) + (sensitivity ? sensitivity_text(*sensitivity) : "") +
+           step_text(step);
+  }
+  Json json = to_json(prediction, step);
+  if (sensitivity) json["explain"] = to_json(*sensitivity);
+  return json_text(json);
+}
+
+}  // namespace
 
 Command predict_command() {
-  return {"predict",
-          "Time, memory and bottleneck of one attention layer.",
-          {scenario_file()},
-          [](const Arguments& arguments) {
-            const Prediction prediction = predict(resolve(arguments.settings()));
-            return arguments.has("json") ? json_text(to_json(prediction))
-                                         : prediction_text(prediction);
-          }};
+  std::vector<Option> options{
+      scenario_file(),
+      {"--explain", "show what doubling each resource would gain, and the traffic on each link"}};
+  for (const Option& option : prediction_file_options()) options.push_back(option);
+  return {"predict", "Time, memory and bottleneck of one attention layer.", options, run_predict};
 }
 
 }  // namespace ringcast::cli

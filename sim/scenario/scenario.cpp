@@ -3,6 +3,7 @@
 #include "sim/scenario/legality.hpp"
 #include "sim/scenario/packs.hpp"
 #include "sim/support/limits.hpp"
+#include "sim/support/shipped.hpp"
 #include "sim/support/text.hpp"
 
 namespace ringcast {
@@ -36,7 +37,7 @@ Shape resolve_shape(const Settings& settings) {
     return static_cast<int>(settings.count(key, 1, most).value_or(fallback));
   };
   if (!settings.has("heads"))
-    throw InputError("heads is missing: give the query heads, such as 64");
+    throw InputError("heads is missing: give the query heads, such as 64, or a model");
   Shape shape;
   shape.heads = count("heads", limits::kHeads, 0);
   shape.kv_heads = count("kv_heads", limits::kHeads, shape.heads);
@@ -121,6 +122,35 @@ void check_sizes(const Settings& settings, const Job& job, int gpus) {
   }
 }
 
+// Of the two ways to give a length, the command line's overrides a file's.
+std::optional<Index> resolve_tokens(const Settings& settings, int gpus) {
+  const Setting* whole = settings.find("tokens");
+  const Setting* share = settings.find("tokens_per_gpu");
+  if (whole != nullptr && share != nullptr && whole->place.empty() == share->place.empty()) {
+    throw share->error("gives the length a second time; keep it or tokens");
+  }
+  if (share == nullptr || (whole != nullptr && whole->place.empty())) {
+    return settings.count("tokens", 1, limits::kTokens);
+  }
+  return *settings.count("tokens_per_gpu", 1, limits::kTokens / gpus) * gpus;
+}
+
+Packs read_problem(const Settings& given, Scenario& scenario) {
+  scenario.training = resolve_training(given);
+  const bool has_model = scenario.training && scenario.training->model;
+  const Settings settings = has_model ? with_model_keys(given, *scenario.training->model) : given;
+  const int gpus = scenario.machine.gpus;
+  Job& job = scenario.job;
+  job.shape = resolve_shape(settings);
+  job.mask = resolve_mask(settings);
+  Packs packs =
+      resolve_packs(settings, job.mask.kind, resolve_tokens(settings, gpus), job.mask.block, gpus);
+  job.mask.tokens = packs.tokens;
+  job.mask.kv_tokens = settings.count("kv_tokens", 1, limits::kTokens).value_or(packs.tokens);
+  check_sizes(settings, job, gpus);
+  return packs;
+}
+
 // Lists the keys that matter with their values, and notes those that were given but do not.
 void record_keys(const Settings& settings, const Packs& packs, Scenario& scenario) {
   const Job& job = scenario.job;
@@ -143,8 +173,19 @@ void record_keys(const Settings& settings, const Packs& packs, Scenario& scenari
   };
   using enum Strategy;
 
-  record("cluster", scenario.machine.cluster.name);
+  const std::string& cluster = scenario.machine.cluster.name;
+  record("cluster",
+         find_shipped("topologies", cluster) ? cluster : settings.find("cluster")->path().string());
   record("gpus", split.gpus());
+  const Training training = scenario.training.value_or(Training{});
+  const bool has_layers = training.model || settings.has("layers");
+  if (training.model) record("model", training.model->name);
+  if (has_layers) record("layers", training.layers);
+  record("recompute", name_of(training.recompute), has_layers, "without model or layers");
+  if (const auto& time = training.other_time)
+    record("other_time", fmt::format("{}s", time->count()));
+  if (const auto& size = training.other_memory)
+    record("other_memory", fmt::format("{}B", size->value));
   record("heads", job.shape.heads);
   record("kv_heads", job.shape.kv_heads);
   record("head_dim", job.shape.head_dim);
@@ -206,21 +247,26 @@ Machine resolve_machine(const Settings& settings) {
   return machine;
 }
 
+Scenario resolve_problem(const Settings& settings) {
+  Scenario scenario{resolve_machine(settings)};
+  scenario.packs = read_problem(settings, scenario).packs;
+  return scenario;
+}
+
 Scenario resolve(const Settings& settings) {
   Scenario scenario{resolve_machine(settings)};
-  const int gpus = scenario.machine.gpus;
-  Job& job = scenario.job;
-  job.shape = resolve_shape(settings);
-  job.mask = resolve_mask(settings);
-  Packs packs = resolve_packs(settings, job.mask.kind, settings.count("tokens", 1, limits::kTokens),
-                              job.mask.block, gpus);
-  job.mask.tokens = packs.tokens;
-  job.mask.kv_tokens = settings.count("kv_tokens", 1, limits::kTokens).value_or(packs.tokens);
-  check_sizes(settings, job, gpus);
-  resolve_split(settings, scenario.machine.cluster, gpus, job);
+  Packs packs = read_problem(settings, scenario);
+  resolve_split(settings, scenario.machine.cluster, scenario.machine.gpus, scenario.job);
   record_keys(settings, packs, scenario);
   scenario.packs = std::move(packs.packs);
   return scenario;
+}
+
+Settings settings_of(const Scenario& scenario) {
+  Settings settings;
+  for (const auto& [key, text] : scenario.keys) settings.set(key, text);
+  if (scenario.machine.cluster.nics_per_node == 0) settings.erase("nic_bandwidth");
+  return settings;
 }
 
 }  // namespace ringcast

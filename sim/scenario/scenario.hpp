@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sim/costs/profile.hpp"
+#include "sim/model/training.hpp"
 #include "sim/strategy/job.hpp"
 #include "sim/support/settings.hpp"
 #include "sim/topology/cluster.hpp"
@@ -31,6 +32,12 @@ struct Scenario {
   // The keys that matter to it, in a form that resolves to the same scenario.
   std::vector<std::pair<std::string_view, std::string>> keys;
   std::vector<std::string> notes;  // Such as a key that has no effect.
+  std::optional<Training> training;
+
+  // Of all sequences in the batch.
+  [[nodiscard]] double batch_tokens() const {
+    return static_cast<double>(job.mask.tokens) * job.shape.batch;
+  }
 };
 
 // Every key, the cluster's included.
@@ -43,5 +50,11 @@ Settings read_scenario(const std::filesystem::path& path);
 // Each throws an InputError that names the key, its value, the rule and the nearest legal value.
 Machine resolve_machine(const Settings& settings);
 Scenario resolve(const Settings& settings);
+// All but the job's implementation, split and kernel, and without `keys`: what a planner starts
+// from.
+Scenario resolve_problem(const Settings& settings);
+
+// Settings that resolve to the same scenario.
+Settings settings_of(const Scenario& scenario);
 
 }  // namespace ringcast

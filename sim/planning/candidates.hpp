@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/scenario/scenario.hpp"
+
+namespace ringcast {
+
+// Values of the keys that a planner chooses, such as strategy and ulysses.
+using Choices = std::vector<std::pair<std::string, std::string>>;
+
+// "strategy=usp ulysses=8".
+std::string describe(const Choices& choices);
+Settings with_choices(Settings settings, const Choices& choices);
+
+struct Candidate {
+  Choices choices;
+  Job job;
+};
+
+struct Rejection {
+  Choices choices;  // Those shared by all the splits that fail for this reason.
+  std::string reason;
+};
+
+struct Candidates {
+  std::vector<Candidate> legal;  // The simpler of two that run the same schedule comes first.
+  std::vector<Rejection> illegal;
+};
+
+// The keys that a planner chooses. One that the settings give stays as it is.
+std::span<const std::string_view> planned_keys();
+
+// Every way in which the settings' library could split the problem.
+Candidates list_candidates(const Settings& settings, const Scenario& problem);
+
+}  // namespace ringcast

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/planning/step.hpp"
+
+namespace ringcast {
+
+// What makes a library run a split. It holds nothing that the user typed, so it is safe to paste.
+struct Launch {
+  std::string framework;
+  std::vector<std::string> settings;     // Flags, or lines of Python.
+  std::vector<std::string> environment;  // NAME=value.
+  std::vector<std::string> notes;
+};
+
+// `step` may be null; it brings the window layers' own split.
+Launch launch_settings(const Scenario& scenario, const StepEstimate* step = nullptr);
+
+Json to_json(const Launch& launch);
+
+}  // namespace ringcast

@@ -1,0 +1,19 @@
+// Results as flat records: a CSV line, or a row of a data frame.
+#pragma once
+
+#include "sim/planning/candidates.hpp"
+#include "sim/planning/step.hpp"
+
+namespace ringcast {
+
+// A plain number as a number, and anything else as its text.
+Json typed_value(const std::string& text);
+Json to_json(const Choices& choices);
+
+// The job's size and split, and its main figures.
+Json row_of(const Prediction& prediction, const std::optional<StepEstimate>& step);
+
+// With a column for every field that any row has.
+std::string rows_as_csv(const Json& rows);
+
+}  // namespace ringcast

@@ -1,0 +1,224 @@
+#include "sim/planning/search.hpp"
+
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "sim/planning/bound.hpp"
+#include "sim/support/parallel.hpp"
+
+namespace ringcast {
+namespace {
+
+// Counted in tasks and messages rather than in time, so that every machine lists the same plans.
+constexpr std::int64_t kRunnerUpEvents = 3'000'000;
+constexpr std::int64_t kEventsToWriteASchedule = 2000;
+constexpr std::size_t kRunnersUp = 10;
+
+// What is known of one split so far.
+struct Contender {
+  Candidate candidate;
+  std::vector<Seconds> pack_times;  // Lower bounds.
+  Seconds time{};                   // Their mean.
+  Seconds floor{};
+  std::size_t replayed = 0;  // Packs, from the first.
+  std::size_t simulated = 0;
+  std::int64_t pack_events = 0;
+  std::optional<Prediction> prediction;
+  std::string obstacle;
+
+  [[nodiscard]] bool is_open() const { return !prediction && obstacle.empty(); }
+  // As if the packs that are not yet replayed would rise as the others have.
+  [[nodiscard]] Seconds likely_time() const {
+    if (replayed == 0) return Seconds::max();
+    return floor +
+           (time - floor) * static_cast<double>(pack_times.size()) / static_cast<double>(replayed);
+  }
+  void raise(std::size_t pack, Seconds to) {
+    pack_times[pack] = std::max(pack_times[pack], to);
+    time =
+        std::reduce(pack_times.begin(), pack_times.end()) / static_cast<double>(pack_times.size());
+  }
+};
+
+class Searcher {
+ public:
+  Searcher(const Settings& settings, const Scenario& problem, const SearchOptions& options,
+           std::vector<Candidate> candidates)
+      : settings_(settings),
+        problem_(problem),
+        options_(options),
+        topology_(problem.machine.cluster, problem.machine.gpus) {
+    std::vector<double> pairs;
+    for (const Pack& pack : problem.packs) {
+      pairs.push_back(Mask(problem.job.mask, pack, problem.job.shape.kv_heads).pairs());
+    }
+    for (Candidate& candidate : candidates) {
+      const Seconds per_pair = compute_floor(problem.machine, candidate.job, 1);
+      Contender& contender = contenders_.emplace_back(Contender{std::move(candidate)});
+      for (const double count : pairs) contender.pack_times.push_back(per_pair * count);
+      contender.raise(0, {});
+      contender.floor = contender.time;
+    }
+  }
+
+  void run() {
+    if (options_.exhaustive) {
+      parallel_for(contenders_.size(), options_.threads,
+                   [&](std::size_t i) { finish(contenders_[i], 1); });
+    } else if (options_.top == 0) {
+      find_any();
+    } else {
+      rank(options_.top, std::numeric_limits<std::int64_t>::max());
+      if (options_.runners_up) add_runners_up();
+    }
+  }
+
+  void report(Search& search) {
+    std::stable_sort(contenders_.begin(), contenders_.end(),
+                     [](const Contender& a, const Contender& b) { return a.time < b.time; });
+    for (Contender& contender : contenders_) {
+      const Choices& choices = contender.candidate.choices;
+      if (!contender.obstacle.empty()) {
+        search.rejected.push_back({choices, contender.obstacle});
+      } else if (!contender.prediction || contender.time > options_.time_limit) {
+        search.pruned.push_back({choices, contender.time});
+      } else {
+        search.plans.push_back(std::move(*contender.prediction));
+        if (search.pruned.empty()) ++search.ranked;
+      }
+    }
+  }
+
+ private:
+  template <class Key>
+  Contender* lowest_open(Key key) {
+    Contender* lowest = nullptr;
+    for (Contender& contender : contenders_) {
+      if (contender.is_open() && (lowest == nullptr || key(contender) < key(*lowest))) {
+        lowest = &contender;
+      }
+    }
+    return lowest;
+  }
+
+  void rank(std::size_t top, std::int64_t last_event) {
+    while (Contender* next = lowest_open([](const Contender& c) { return c.time; })) {
+      const auto ahead = std::count_if(contenders_.begin(), contenders_.end(), [&](const auto& c) {
+        return c.prediction && c.time <= next->time;
+      });
+      if (std::cmp_greater_equal(ahead, top) || next->time > options_.time_limit) return;
+      if (next->replayed < packs()) {
+        if (events_ > last_event) return;
+        replay(*next);
+        continue;
+      }
+      if (events_ + events_to_finish(*next) > last_event) return;
+      // A split that is likely to place is predicted at once; one that is not may soon drop out.
+      const bool likely_to_place = std::cmp_less(finished_, top);
+      if (likely_to_place || next->simulated + 1 >= packs()) {
+        finish_counted(*next);
+      } else {
+        simulate_pack(*next);
+      }
+    }
+  }
+
+  void add_runners_up() {
+    const std::int64_t last_event = events_ + kRunnerUpEvents;
+    std::set<Strategy> shown;
+    for (const Contender& contender : contenders_) {
+      if (contender.prediction) shown.insert(contender.candidate.job.split.strategy);
+    }
+    const auto promise = [&](const Contender& c) {
+      return std::pair(shown.contains(c.candidate.job.split.strategy), c.likely_time());
+    };
+    while (Contender* next = lowest_open(promise)) {
+      if (!shown.insert(next->candidate.job.split.strategy).second) break;
+      if (next->replayed == 0) replay(*next);
+      // However large the job, there is a second plan to compare the first with.
+      const bool affordable = finished_ < 2 || events_ + events_to_finish(*next) <= last_event;
+      if (next->is_open() && affordable) finish_counted(*next);
+    }
+    rank(kRunnersUp, last_event);
+  }
+
+  void find_any() {
+    for (Contender& contender : contenders_) replay(contender);
+    while (Contender* next = lowest_open([](const Contender& c) { return c.pack_events; })) {
+      if (next->replayed < packs()) {
+        replay(*next);
+      } else if (finish(*next, options_.threads); next->prediction) {
+        return;
+      }
+    }
+  }
+
+  [[nodiscard]] std::size_t packs() const { return problem_.packs.size(); }
+  [[nodiscard]] std::int64_t events_to_finish(const Contender& contender) const {
+    return contender.pack_events * std::ssize(problem_.packs);
+  }
+
+  bool fits(Contender& contender, Bytes needed) const {
+    if (needed <= options_.memory_limit) return true;
+    contender.obstacle =
+        fmt::format("does not fit: attention needs at least {} on a GPU, and may use {}",
+                    describe(needed), describe(std::max(options_.memory_limit, Bytes{})));
+    return false;
+  }
+
+  void replay(Contender& contender) {
+    const std::size_t pack = contender.replayed++;
+    const Bound bound =
+        lower_bound(problem_.machine, topology_, contender.candidate.job, problem_.packs[pack]);
+    events_ += kEventsToWriteASchedule + bound.rank_events * bound.ranks_replayed;
+    contender.pack_events = std::max(
+        contender.pack_events, kEventsToWriteASchedule + bound.rank_events * topology_.gpus());
+    if (fits(contender, bound.peak_memory)) contender.raise(pack, bound.time);
+  }
+
+  void simulate_pack(Contender& contender) {
+    const std::size_t pack = contender.simulated++;
+    const PassPrediction total =
+        predict({problem_.machine, contender.candidate.job, {problem_.packs[pack]}}).total;
+    events_ += contender.pack_events;
+    if (fits(contender, total.peak_memory)) contender.raise(pack, total.time);
+  }
+
+  void finish(Contender& contender, int threads) const {
+    Prediction prediction =
+        predict(resolve(with_choices(settings_, contender.candidate.choices)), {threads});
+    if (!fits(contender, prediction.total.peak_memory)) return;
+    contender.time = prediction.total.time;
+    contender.prediction = std::move(prediction);
+  }
+
+  void finish_counted(Contender& contender) {
+    finish(contender, options_.threads);
+    events_ += events_to_finish(contender);
+    if (contender.prediction) ++finished_;
+  }
+
+  const Settings& settings_;
+  const Scenario& problem_;
+  const SearchOptions& options_;
+  Topology topology_;
+  std::vector<Contender> contenders_;
+  std::int64_t events_ = 0;
+  int finished_ = 0;
+};
+
+}  // namespace
+
+Search search_splits(const Settings& settings, const Scenario& problem,
+                     const SearchOptions& options) {
+  Candidates candidates = list_candidates(settings, problem);
+  Search search{.rejected = std::move(candidates.illegal),
+                .legal = static_cast<int>(candidates.legal.size())};
+  Searcher searcher(settings, problem, options, std::move(candidates.legal));
+  searcher.run();
+  searcher.report(search);
+  return search;
+}
+
+}  // namespace ringcast

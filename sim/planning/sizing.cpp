@@ -1,0 +1,132 @@
+#include "sim/planning/sizing.hpp"
+
+#include <numeric>
+
+#include "sim/support/limits.hpp"
+
+namespace ringcast {
+namespace {
+
+constexpr Index kLengthResolution = 128;
+
+// The reason that says most about why nothing can run: memory, or else the first rule broken.
+std::string main_obstacle(const Search& search, const Scenario& problem) {
+  std::string reason = search.rejected.at(search.legal > 0 ? search.rejected.size() - 1 : 0).reason;
+  if (search.legal > 0 && problem.training) {
+    reason +=
+        fmt::format(", since the rest of the step takes {}; give other_memory if yours takes less",
+                    describe(problem.training->memory_besides_attention(problem.batch_tokens(),
+                                                                        problem.machine.gpus)));
+  }
+  return reason;
+}
+
+std::vector<int> job_sizes(const Settings& settings, int most) {
+  const int node = resolve_machine(settings).cluster.gpus_per_node;
+  const auto unit =
+      static_cast<int>(settings.count("tensor_parallel", 1, limits::kGpus).value_or(1));
+  std::vector<int> sizes;
+  for (int gpus = unit; gpus < node && gpus <= most; gpus *= 2) sizes.push_back(gpus);
+  const int stride = std::lcm(node, unit);
+  for (int gpus = stride; gpus <= most; gpus += stride) sizes.push_back(gpus);
+  return sizes;
+}
+
+class TargetTest {
+ public:
+  TargetTest(Settings settings, const PlanOptions& options)
+      : settings_(std::move(settings)), options_(options) {}
+
+  bool is_met_by(int gpus) {
+    settings_.set("gpus", std::to_string(gpus));
+    const Scenario problem = resolve_problem(settings_);
+    const Seconds for_attention = *options_.target - dense_time(problem);
+    const Search search =
+        search_splits(settings_, problem,
+                      {.memory_limit = attention_memory_limit(problem, options_.headroom),
+                       .time_limit = for_attention / main_layers(problem),
+                       .threads = options_.threads});
+    if (search.plans.empty()) {
+      failure_ = search.pruned.empty()
+                     ? main_obstacle(search, problem)
+                     : "it takes at least " +
+                           describe(dense_time(problem) +
+                                    search.pruned.front().at_least * main_layers(problem));
+      return false;
+    }
+    const auto step = estimate_step(search.plans.front(), WindowLayers::planned);
+    const Seconds time = step ? step->time : search.plans.front().total.time;
+    failure_ = "it takes " + describe(time);
+    return time <= *options_.target;
+  }
+
+  // Why the latest size failed.
+  [[nodiscard]] const std::string& failure() const { return failure_; }
+
+ private:
+  Settings settings_;
+  const PlanOptions& options_;
+  std::string failure_;
+};
+
+}  // namespace
+
+Bytes attention_memory_limit(const Scenario& problem, double headroom) {
+  const auto capacity = static_cast<double>(problem.machine.cluster.gpu.memory.value);
+  const Bytes usable{static_cast<std::int64_t>(capacity * (1 - headroom))};
+  if (!problem.training) return usable;
+  return usable -
+         problem.training->memory_besides_attention(problem.batch_tokens(), problem.machine.gpus);
+}
+
+Index longest_tokens(const Settings& settings, const PlanOptions& options) {
+  // Lengths that every layout splits without padding.
+  const Index unit = std::lcm<Index>(1024, Index{2} * resolve_machine(settings).gpus);
+  const auto obstacle = [&](Index units) -> std::optional<std::string> {
+    Settings trial = settings;
+    trial.set("tokens", std::to_string(units * unit));
+    const Scenario problem = resolve_problem(trial);
+    const Search search =
+        search_splits(trial, problem,
+                      {.memory_limit = attention_memory_limit(problem, options.headroom),
+                       .top = 0,
+                       .threads = options.threads});
+    return search.plans.empty() ? std::optional(main_obstacle(search, problem)) : std::nullopt;
+  };
+  if (const auto reason = obstacle(1)) {
+    throw InputError("longest: not even {} tokens can run: {}", describe_tokens(unit), *reason);
+  }
+  Index fitting = 1;
+  Index failing = limits::kTokens / unit + 1;
+  while (failing - fitting > std::max<Index>(1, fitting / kLengthResolution)) {
+    const auto mean = std::llround(std::sqrt(static_cast<double>(fitting * failing)));
+    const Index middle = std::clamp<Index>(mean, fitting + 1, failing - 1);
+    try {
+      (obstacle(middle) ? failing : fitting) = middle;
+    } catch (const InputError&) {
+      failing = middle;  // Past one of the limits on input.
+    }
+  }
+  return fitting * unit;
+}
+
+int fewest_gpus(const Settings& settings, const PlanOptions& options) {
+  const std::vector<int> sizes = job_sizes(settings, options.max_gpus);
+  if (sizes.empty()) throw InputError("max_gpus = {}: is below tensor_parallel", options.max_gpus);
+  TargetTest test(settings, options);
+  // Doubling finds out quickly whether any size will do. More GPUs are not always faster, since the
+  // legal degrees change, so every smaller size is then tried too.
+  std::size_t enough = 0;
+  while (!test.is_met_by(sizes[enough])) {
+    if (enough + 1 == sizes.size()) {
+      throw InputError("target = {}: is not met by doubling the GPUs up to max_gpus; with {}, {}",
+                       describe(*options.target), sizes.back(), test.failure());
+    }
+    const auto doubled = std::lower_bound(sizes.begin(), sizes.end() - 1, 2 * sizes[enough]);
+    enough = doubled - sizes.begin();
+  }
+  return *std::find_if(sizes.begin(), sizes.begin() + static_cast<std::ptrdiff_t>(enough),
+                       [&](int gpus) { return test.is_met_by(gpus); });
+}
+
+}  // namespace ringcast

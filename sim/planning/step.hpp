@@ -1,0 +1,58 @@
+// A training step, estimated around the predicted attention layer. Only that layer is validated.
+//
+//   step = layers x attention (forward again under full recomputation)
+//        + dense FLOPs / (GPUs x peak x the profile's matmul efficiency)
+//        + tensor parallelism's all-gathers and reduce-scatters, none of them hidden
+#pragma once
+
+#include "sim/result/prediction.hpp"
+
+namespace ringcast {
+
+// The layers that share one mask.
+struct LayerKind {
+  int layers = 0;
+  Prediction prediction;
+  // Forward, for a window: what a rank with one contiguous shard needs from its neighbours.
+  std::optional<Bytes> least_sent;
+};
+
+struct StepEstimate {
+  std::vector<LayerKind> kinds;
+  Seconds attention{};
+  Seconds dense{};  // These two are 0 if the user measured the time outside attention.
+  Seconds tensor_parallel{};
+  Seconds time{};
+  double tokens_per_second = 0;
+  double gpu_hours_per_billion_tokens = 0;
+
+  Bytes attention_memory;
+  Bytes state_memory;  // Likewise.
+  Bytes activation_memory;
+  Bytes memory;
+  bool fits = false;
+
+  std::vector<std::string> left_out;
+  std::vector<std::string> notes;
+
+  [[nodiscard]] const Training& training() const {
+    return *kinds.front().prediction.scenario.training;
+  }
+};
+
+// Whether window layers keep the other layers' split where their library can run it.
+enum class WindowLayers : std::uint8_t { same_split, planned };
+
+// Nothing if the scenario says nothing of a step.
+std::optional<StepEstimate> estimate_step(const Prediction& prediction,
+                                          WindowLayers windows = WindowLayers::same_split);
+
+// The layers that run the scenario's own mask, and a step's time outside attention.
+int main_layers(const Scenario& problem);
+Seconds dense_time(const Scenario& problem);
+
+Json to_json(const StepEstimate& step);
+// A prediction's JSON, with `step` if there is one.
+Json to_json(const Prediction& prediction, const std::optional<StepEstimate>& step);
+
+}  // namespace ringcast

@@ -1,0 +1,201 @@
+#include "sim/planning/sweep.hpp"
+
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "sim/planning/break_even.hpp"
+#include "sim/planning/plan.hpp"
+#include "sim/planning/rows.hpp"
+#include "sim/support/parallel.hpp"
+#include "sim/support/text.hpp"
+
+namespace ringcast {
+namespace {
+
+constexpr double kNegligibleChange = 0.001;
+
+std::size_t count_points(const std::vector<Axis>& axes) {
+  if (axes.empty()) throw InputError("vary: nothing is varied; give KEY=A,B,C");
+  double points = 1;
+  for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
+    if (std::any_of(axes.begin(), axis,
+                    [&](const Axis& other) { return other.key == axis->key; })) {
+      throw InputError("vary: {} is varied twice; give all its values in one list", axis->key);
+    }
+    points *= static_cast<double>(axis->values.size());
+  }
+  if (points > kMostSweepPoints) {
+    throw InputError("vary: makes {:.0f} points, past the limit of {}", points, kMostSweepPoints);
+  }
+  return static_cast<std::size_t>(points);
+}
+
+Choices values_at(const std::vector<Axis>& axes, std::size_t index) {
+  Choices values(axes.size());
+  for (std::size_t i = axes.size(); i-- > 0; index /= axes[i].values.size()) {
+    values[i] = {axes[i].key, axes[i].values[index % axes[i].values.size()]};
+  }
+  return values;
+}
+
+// The largest relative change between two points in any figure that a user acts on.
+double change_between(const SweepPoint& a, const SweepPoint& b) {
+  if (!a.prediction || !b.prediction) return a.reason == b.reason ? 0 : 1;
+  const auto figures = [](const SweepPoint& point) {
+    const Prediction& prediction = *point.prediction;
+    return std::array{prediction.forward.time.count(),
+                      prediction.total.time.count(),
+                      static_cast<double>(prediction.total.peak_memory.value),
+                      prediction.fits ? 1.0 : 2.0,
+                      point.step ? point.step->time.count() : 1,
+                      point.step ? static_cast<double>(point.step->memory.value) : 1,
+                      point.step && point.step->fits ? 1.0 : 2.0};
+  };
+  const auto first = figures(a);
+  const auto second = figures(b);
+  double most = 0;
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    most = std::max(most, std::abs(second.at(i) / first.at(i) - 1));
+  }
+  return most;
+}
+
+// The prediction's own note on the key, if it has one, says why.
+std::string why_idle(const Sweep& sweep, const std::string& key) {
+  for (const SweepPoint& point : sweep.points) {
+    if (!point.prediction) continue;
+    for (const std::string& note : point.prediction->notes) {
+      if (note.starts_with(key + " ")) return " " + note;
+    }
+  }
+  const bool one_island =
+      std::all_of(sweep.points.begin(), sweep.points.end(), [](const auto& point) {
+        if (!point.prediction) return true;
+        const Machine& machine = point.prediction->scenario.machine;
+        return machine.cluster.transport(0, machine.gpus - 1) != LinkKind::network;
+      });
+  return one_island && key.starts_with("nic") ? " No traffic reaches the network." : "";
+}
+
+void note_idle_keys(Sweep& sweep) {
+  for (std::size_t axis = 0; axis < sweep.axes.size(); ++axis) {
+    const auto& [key, values] = sweep.axes[axis];
+    if (values.size() < 2) continue;
+    double most = 0;
+    for (const auto& curve : sweep.curves(axis)) {
+      for (const SweepPoint* point : curve)
+        most = std::max(most, change_between(*curve[0], *point));
+    }
+    if (most >= kNegligibleChange) continue;
+    sweep.notes.push_back(fmt::format(
+        "Varying {} had {}.{}", key,
+        most == 0 ? "no effect" : "next to no effect: no time or memory changed by 0.1%",
+        why_idle(sweep, key)));
+  }
+}
+
+}  // namespace
+
+std::vector<std::vector<const SweepPoint*>> Sweep::curves(std::size_t axis) const {
+  const std::size_t length = axes[axis].values.size();
+  std::size_t stride = 1;
+  for (const Axis& later : std::span(axes).subspan(axis + 1)) stride *= later.values.size();
+  std::vector<std::vector<const SweepPoint*>> all(points.size() / length);
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    all[i / (stride * length) * stride + i % stride].push_back(&points[i]);
+  }
+  return all;
+}
+
+SweepPoint evaluate_point(const Settings& settings, Choices values, bool replan, int threads) {
+  SweepPoint point{std::move(values)};
+  const Settings keys = with_choices(settings, point.values);
+  try {
+    if (!replan) {
+      point.prediction = predict(resolve(keys), {threads});
+      point.step = estimate_step(*point.prediction);
+    } else if (Plan plan = make_plan(keys, {.runners_up = false, .threads = threads});
+               plan.search.plans.empty()) {
+      point.reason = plan.search.rejected.back().reason;
+    } else {
+      point.prediction = std::move(plan.search.plans.front());
+      point.step = std::move(plan.step);
+    }
+  } catch (const InputError& error) {
+    point.prediction.reset();
+    point.reason = error.what();
+  }
+  // The documents would be most of a long sweep's memory, and its results need only their count.
+  const auto forget_documents = [](Prediction& prediction) {
+    for (Pack& pack : prediction.scenario.packs) pack = {};
+  };
+  if (point.prediction) forget_documents(*point.prediction);
+  if (point.step) forget_documents(point.step->kinds.front().prediction);
+  return point;
+}
+
+Sweep run_sweep(const Settings& settings, const SweepOptions& options) {
+  check_keys(settings);
+  Sweep sweep{options.axes};
+  const std::size_t scanned = options.break_even.empty()
+                                  ? 0
+                                  : add_break_even_axis(settings, options.break_even, sweep.axes);
+  sweep.points.resize(count_points(sweep.axes));
+
+  const std::size_t all = sweep.points.size();
+  std::mutex reporting;
+  std::size_t done = 0;
+  parallel_for(all, options.threads, [&](std::size_t i) {
+    sweep.points[i] = evaluate_point(settings, values_at(sweep.axes, i), options.replan,
+                                     all > 1 ? 1 : options.threads);
+    const std::scoped_lock lock(reporting);
+    if (options.progress) options.progress(++done, all);
+  });
+
+  const std::string& reason = sweep.points.front().reason;
+  const bool shared = std::all_of(sweep.points.begin(), sweep.points.end(),
+                                  [&](const SweepPoint& point) { return point.reason == reason; });
+  if (all > 1 && shared && !reason.empty()) throw InputError("{}", reason);
+  note_idle_keys(sweep);
+  if (!options.break_even.empty())
+    sweep.break_even = find_break_even(settings, options, sweep, scanned);
+  return sweep;
+}
+
+Json rows_of(const Sweep& sweep) {
+  Json rows = Json::array();
+  for (const SweepPoint& point : sweep.points) {
+    Json& row = rows.emplace_back(to_json(point.values));
+    // A resolved value replaces a varied one's text, so that 64K is a number.
+    row.update(point.prediction ? row_of(*point.prediction, point.step)
+                                : Json{{"reason", point.reason}});
+    for (const auto& [key, text] : point.values) {
+      if (key != "tokens") row[key] = typed_value(text);
+    }
+  }
+  return rows;
+}
+
+Json to_json(const Sweep& sweep) {
+  Json json{{"format", kResultFormat}, {"varied", Json::array()}, {"notes", sweep.notes}};
+  for (const Axis& axis : sweep.axes) json["varied"].push_back(axis.key);
+  Json& found = json["break_even"] = Json::array();
+  for (const BreakEven& item : sweep.break_even) {
+    Json curves = Json::array();
+    for (const Choices& curve : item.curves) curves.push_back(to_json(curve));
+    found.push_back({{"kind", name_of(item.kind)},
+                     {"curves", curves},
+                     {"value", item.value.empty() ? Json() : typed_value(item.value)},
+                     {"sentence", item.sentence}});
+  }
+  Json& points = json["points"] = Json::array();
+  for (const SweepPoint& point : sweep.points) {
+    Json& item = points.emplace_back(point.prediction ? to_json(*point.prediction, point.step)
+                                                      : Json{{"reason", point.reason}});
+    item["values"] = to_json(point.values);
+  }
+  json["rows"] = rows_of(sweep);
+  return json;
+}
+
+}  // namespace ringcast

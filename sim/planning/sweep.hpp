@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+
+#include "sim/planning/axis.hpp"
+#include "sim/planning/candidates.hpp"
+#include "sim/planning/step.hpp"
+
+namespace ringcast {
+
+struct SweepOptions {
+  std::vector<Axis> axes;  // The last changes fastest.
+  bool replan = false;     // Takes the best split at each point.
+  std::string break_even;  // A key, or empty.
+  int threads = 0;
+  // Called from any thread, one at a time. What it throws ends the sweep.
+  std::function<void(std::size_t done, std::size_t all)> progress;
+};
+
+struct SweepPoint {
+  Choices values;
+  std::optional<Prediction> prediction;
+  std::optional<StepEstimate> step;
+  std::string reason;  // Why there is no prediction.
+};
+
+// A value of the break-even key at which a curve levels off, or crosses another.
+struct BreakEven {
+  enum class Kind : std::uint8_t { levels_off, still_matters, crossing, no_crossing };
+  Kind kind;
+  std::vector<Choices> curves;  // The other varied keys: one curve, or two.
+  std::string value;            // Empty if there is none in the range.
+  std::string sentence;
+};
+constexpr auto names_of(BreakEven::Kind /*tag*/) {
+  return name_list("levels_off", "still_matters", "crossing", "no_crossing");
+}
+
+struct Sweep {
+  std::vector<Axis> axes;
+  std::vector<SweepPoint> points;
+  std::vector<BreakEven> break_even;
+  std::vector<std::string> notes;
+
+  // The points along one axis, for each setting of the others.
+  [[nodiscard]] std::vector<std::vector<const SweepPoint*>> curves(std::size_t axis) const;
+};
+
+// An illegal point records its reason. Only a fault that all points share is thrown.
+Sweep run_sweep(const Settings& settings, const SweepOptions& options);
+SweepPoint evaluate_point(const Settings& settings, Choices values, bool replan, int threads);
+
+Json to_json(const Sweep& sweep);
+Json rows_of(const Sweep& sweep);
+
+}  // namespace ringcast
