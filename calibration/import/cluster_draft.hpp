@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/support/error.hpp"
+
+// What other programs' topology files say about a cluster, gathered before a base fills the gaps.
+namespace ringcast::topology_import {
+
+struct Finding {
+  std::string key;
+  std::string value;
+  std::string why;
+  bool assumed = false;
+};
+
+// How firmly a file points to a shipped cluster.
+enum class Hint : std::uint8_t {
+  none,
+  link_speed,
+  link_count,
+  rack_size,
+  architecture,
+  file_name,
+  device
+};
+
+// NVLinks are counted before the GPU, and so the rate of one, is known.
+struct NvlinkCount {
+  std::int64_t links;
+  std::string why;
+  bool assumed = false;
+};
+
+class ClusterDraft {
+ public:
+  std::string file;  // The one being read.
+  std::vector<Finding> findings;
+  std::vector<std::string> caveats;  // Assumptions that belong to no one key.
+  std::vector<std::string> links;    // Rows of the `links` table.
+  std::optional<NvlinkCount> nvlinks;
+  std::optional<std::int64_t> nodes_per_block;
+  std::string lacks_gpus;  // The file that should have listed them.
+  Finding base{"base", "dgx-h100", "no file says which GPU this is", true};
+
+  template <class Value>
+  void found(std::string_view key, const Value& value, std::string_view why) {
+    findings.push_back({std::string(key), fmt::format("{}", value), from_file(why), false});
+  }
+  template <class Value>
+  void assume(std::string_view key, const Value& value, std::string_view why) {
+    found(key, value, why);
+    findings.back().assumed = true;
+  }
+  void caveat(std::string_view text) { caveats.push_back(from_file(text)); }
+  void suggest_base(Hint hint, std::string_view name, std::string_view why) {
+    if (hint <= hint_) return;
+    hint_ = hint;
+    base = {"base", std::string(name), from_file(why), hint != Hint::device};
+  }
+  [[nodiscard]] std::string from_file(std::string_view why) const {
+    return fmt::format("{}: {}", file.substr(file.rfind('/') + 1), why);
+  }
+
+ private:
+  Hint hint_ = Hint::none;
+};
+
+void read_nvidia_smi(std::string_view text, ClusterDraft& draft);
+void read_nccl_xml(std::string_view text, ClusterDraft& draft);
+void read_slurm_topology(std::string_view text, ClusterDraft& draft);
+void read_astra_network(std::string_view text, ClusterDraft& draft);
+
+}  // namespace ringcast::topology_import

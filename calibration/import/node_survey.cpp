@@ -1,0 +1,103 @@
+#include "calibration/import/node_survey.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace ringcast::topology_import {
+namespace {
+
+// Four-GPU boards cable each pair directly, with at most this many links. NVSwitch shows more.
+constexpr std::int64_t kMostDirectLinks = 6;
+
+void suggest_gpu(std::int64_t links, ClusterDraft& draft) {
+  const auto suggest = [&](std::string_view base, std::string_view others) {
+    draft.suggest_base(Hint::link_count, base,
+                       fmt::format("the GPU is not named, and has {} NVLinks{}", links, others));
+  };
+  if (links > 12) return suggest("dgx-h100", ", as an H200 or a B200 also has");
+  suggest(links == 8 ? "hgx-h800" : "dgx-a100", "");
+}
+
+// The GPUs that `gpu` reaches over NVLink, itself included.
+std::vector<std::size_t> nvlink_peers(const std::vector<std::int64_t>& row, std::size_t gpu) {
+  std::vector<std::size_t> peers;
+  for (std::size_t other = 0; other < row.size(); ++other) {
+    if (other == gpu || row[other] > 0) peers.push_back(other);
+  }
+  return peers;
+}
+
+}  // namespace
+
+void record_branches(const std::vector<PcieBranch>& branches, ClusterDraft& draft) {
+  std::multiset<int> gpus;
+  std::multiset<int> near_nics;
+  int near = 0;
+  int all = 0;
+  for (const PcieBranch& branch : branches) {
+    all += branch.nics;
+    if (branch.gpus == 0) continue;
+    gpus.insert(branch.gpus);
+    near_nics.insert(branch.nics);
+    near += branch.nics;
+  }
+  if (*gpus.begin() == *gpus.rbegin()) {
+    draft.found("gpus_per_pcie_switch", *gpus.begin(), "GPUs that share a link to the socket");
+  } else {
+    draft.assume("gpus_per_pcie_switch", *gpus.rbegin(), "the fullest of unequal PCIe switches");
+  }
+  if (all == 0) return;
+  // Cards beyond an equal share beside each GPU are usually for storage and management.
+  const int even = *near_nics.begin() * static_cast<int>(near_nics.size());
+  const int used = even > 0 ? even : (near > 0 ? near : all);
+  if (even == all) return draft.found("nics_per_node", all, "each shares a PCIe switch with a GPU");
+  draft.assume("nics_per_node", used,
+               near == 0
+                   ? "every port listed; none shares a PCIe switch with a GPU"
+                   : fmt::format("of {} ports, those beside a GPU that carry its traffic", all));
+}
+
+void record_sockets(std::size_t numa_nodes, ClusterDraft& draft) {
+  if (numa_nodes <= 2) return draft.found("sockets", numa_nodes, "NUMA nodes with GPUs");
+  draft.assume("sockets", 2,
+               fmt::format("{} NUMA nodes, taken as parts of two sockets", numa_nodes));
+}
+
+void record_nvlinks(const std::vector<std::vector<std::int64_t>>& links, ClusterDraft& draft) {
+  const std::vector<std::size_t> first = nvlink_peers(links[0], 0);
+  const std::int64_t domain = std::ssize(first);
+  const std::int64_t each = domain > 1 ? links[0][first[1]] : 0;
+  bool consecutive = true;
+  for (std::size_t gpu = 0; gpu < links.size(); ++gpu) {
+    const std::vector<std::size_t> peers = nvlink_peers(links[gpu], gpu);
+    consecutive = consecutive && peers.back() - peers.front() + 1 == peers.size();
+    const bool regular = std::all_of(peers.begin(), peers.end(), [&](std::size_t peer) {
+      return peer == gpu || (links[gpu][peer] == each && nvlink_peers(links[peer], peer) == peers);
+    });
+    if (!regular || peers.size() != first.size()) {
+      throw InputError(
+          "{}: NVLink does not join GPU{} to its peers as one of equal, fully linked groups; "
+          "write this node's links out, with `fabric: graph`",
+          draft.file, gpu);
+    }
+  }
+  if (domain == 1) {
+    draft.found("nvlink_bandwidth", "none", "no GPU has an NVLink");
+    draft.suggest_base(Hint::link_count, "pcie-l20", "the GPU is not named, and has no NVLink");
+    return;
+  }
+  if (domain < std::ssize(links)) draft.found("nvlink_domain", domain, "GPUs that NVLink joins");
+  if (!consecutive) draft.caveat("ranks are ordered so that GPUs joined by NVLink are neighbours");
+  const bool direct = each <= kMostDirectLinks && domain > 2 && domain <= 4;
+  const std::int64_t total = direct ? each * (domain - 1) : each;
+  draft.nvlinks = {total, draft.from_file(fmt::format("{} NVLinks", total)), direct};
+  if (direct) {
+    draft.caveat(
+        fmt::format("NVLink is modelled as a switch, though one pair of GPUs has only {} "
+                    "of the {} links; a ring will be slower than predicted",
+                    each, total));
+  }
+  suggest_gpu(total, draft);
+}
+
+}  // namespace ringcast::topology_import

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/support/json.hpp"
+#include "sim/support/settings.hpp"
+
+namespace ringcast {
+
+// The output of `nvidia-smi topo -m`, NCCL's topology XML, Slurm's topology.conf, or an ASTRA-sim
+// network file. Its kind is told from the text.
+struct TopologySource {
+  std::string name;
+  std::string text;
+};
+
+struct ImportedCluster {
+  std::string yaml;  // A cluster file, with the origin of each value beside it.
+  std::vector<std::pair<std::string, std::string>> keys;
+  std::vector<std::string> assumptions;
+};
+
+// Sources add to one another. `keys` overrule them, and its `cluster` is the base for the rest.
+ImportedCluster import_topology(const std::vector<TopologySource>& sources, const Settings& keys);
+
+Json to_json(const ImportedCluster& cluster);
+
+}  // namespace ringcast

@@ -1,0 +1,148 @@
+#include "calibration/import/topology_import.hpp"
+
+#include "sim/topology/topology.hpp"
+#include "tests/catch.hpp"
+#include "tests/helpers.hpp"
+
+namespace ringcast::test {
+namespace {
+
+const std::string kSmiMatrix =
+    "$ nvidia-smi topo -m\n"
+    "\t\x1b[4mGPU0\tGPU1\tGPU2\tGPU3\tNIC0\tNIC1\tNIC2\tCPU Affinity\tNUMA Affinity\x1b[0m\n"
+    "GPU0\t X \tNV18\tNV18\tNV18\tPXB\tSYS\tNODE\t0-7\t0\n"
+    "GPU1\tNV18\t X \tNV18\tNV18\tPXB\tSYS\tNODE\t0-7\t0\n"
+    "GPU2\tNV18\tNV18\t X \tNV18\tSYS\tPXB\tSYS\t8-15\t1\n"
+    "GPU3\tNV18\tNV18\tNV18\t X \tSYS\tPXB\tSYS\t8-15\t1\n";
+
+std::string xml_branch(int bus) {
+  return fmt::format(R"(<pci busid="{0}" class="0x060400">
+    <pci busid="1{0}" class="0x030200" device="0x2335" link_speed="32.0 GT/s PCIe" link_width="8">
+      <gpu sm="90"><nvlink target="a" count="4" tclass="0x068000"/><nvlink target="b" count="5" tclass="0x068000"/></gpu></pci>
+    <pci busid="2{0}" class="0x020700"><nic><net speed="100000"/><net speed="100000"/></nic></pci></pci>)",
+                     bus);
+}
+
+struct Reloaded {
+  Cluster cluster;
+  std::string assumptions;
+};
+
+// Goes through the written file, as a user would.
+Reloaded import_texts(const std::vector<std::string>& texts, std::string_view given = "") {
+  std::vector<TopologySource> sources;
+  for (const std::string& text : texts) sources.push_back({"in\nput", text});
+  const ImportedCluster imported = import_topology(sources, keys(given));
+  const ScratchFolder folder;
+  return {load_cluster({"cluster", folder.write("cluster.yaml", imported.yaml)}),
+          list_words(imported.assumptions)};
+}
+
+}  // namespace
+
+TEST_CASE("nvidia-smi's matrix gives the node, and the rest is listed as assumed") {
+  const auto [cluster, assumptions] = import_texts({kSmiMatrix});
+  CHECK(cluster.gpus_per_node == 4);
+  CHECK(cluster.nvlink_bandwidth.value == 18 * 25e9);
+  CHECK(cluster.nics_per_node == 2);
+  CHECK(cluster.gpus_per_pcie_switch == 2);
+  CHECK(cluster.sockets == 2);
+  CHECK_THAT(assumptions,
+             says("base = dgx-h100") && says("nic_bandwidth = 400Gb/s") && says("of 3 ports"));
+
+  const auto [given, fewer] =
+      import_texts({kSmiMatrix}, "cluster=dgx-b200 nic_bandwidth=100Gb/s oversubscription=4:1");
+  CHECK(given.nvlink_bandwidth.value == 18 * 50e9);
+  CHECK(given.nic_bandwidth.value == 12.5e9);
+  CHECK(given.oversubscription == 4);
+  CHECK_THAT(fewer, !says("base =") && !says("nic_bandwidth"));
+}
+
+TEST_CASE("A GPU in the file's name is taken as the base, and listed as assumed") {
+  const ImportedCluster imported = import_topology({{"h100/topo_B200.txt", kSmiMatrix}}, {});
+  CHECK_THAT(imported.assumptions.at(0), says("base = dgx-b200"));
+}
+
+TEST_CASE("Bridged pairs and PCIe-only nodes keep their groups") {
+  const std::string header = "  GPU0 GPU1 GPU2 GPU3 CPU Affinity\n";
+  const Cluster pairs =
+      import_texts(
+          {header +
+           "GPU0 X NV4 SYS SYS\nGPU1 NV4 X SYS SYS\nGPU2 SYS SYS X NV4\nGPU3 SYS SYS NV4 X\n"})
+          .cluster;
+  CHECK(pairs.nvlink_domain == 2);
+  CHECK(pairs.nvlink_bandwidth.value == 100e9);
+  const Cluster pcie = import_texts({header + "GPU0 X PIX NODE NODE\nGPU1 PIX X NODE NODE\nGPU2 "
+                                              "NODE NODE X PIX\nGPU3 NODE NODE PIX X\n"})
+                           .cluster;
+  CHECK(pcie.nvlink_bandwidth.value == 0);
+  CHECK(pcie.gpus_per_pcie_switch == 2);
+  CHECK(pcie.sockets == 1);
+}
+
+TEST_CASE("NCCL's dump names the GPU and gives link speeds") {
+  const auto [cluster, assumptions] = import_texts(
+      {"<system><cpu>" + xml_branch(1) + "</cpu><cpu>" + xml_branch(2) + "</cpu></system>"});
+  CHECK(cluster.gpu.name == "H200");
+  CHECK(cluster.gpus_per_node == 2);
+  CHECK(cluster.nvlink_bandwidth.value == 9 * 25e9);
+  CHECK(cluster.nics_per_node == 2);
+  CHECK(cluster.nic_bandwidth.value == 25e9);
+  CHECK_THAT(cluster.pcie_bandwidth.value, near(31.5e9));
+  CHECK_THAT(assumptions, !says("base =") && says("oversubscription"));
+}
+
+TEST_CASE("Slurm's leaves and blocks add the fabric to a node") {
+  const auto [tree, assumptions] =
+      import_texts({kSmiMatrix,
+                    "SwitchName=s0 Nodes=r[1-2]n[08-10,12],x # 9\nswitchname=s1 \\\n "
+                    "Nodes=b[1-3]\nSwitchName=top Switches=s[0-1]"});
+  CHECK(tree.gpus_per_node == 4);
+  CHECK(tree.nodes_per_leaf == 9);
+  CHECK_THAT(assumptions, says("12 nodes in 2 leaf groups of 3 to 9"));
+  CHECK(import_texts({kSmiMatrix, "BlockName=a Nodes=n[1-18]\nBlockSizes=18\n"})
+            .cluster.nvlink_domain == 72);
+}
+
+TEST_CASE("ASTRA-sim's switches become a fabric, and its rings a graph") {
+  const auto network = [](std::string_view second) {
+    return import_texts({fmt::format("topology: [Switch, {}]\nnpus_count: [2, 4]\nbandwidth: [300, "
+                                     "20]\nlatency: [500, 3000]\n",
+                                     second)})
+        .cluster;
+  };
+  const Cluster switched = network("Switch");
+  CHECK(switched.nic_bandwidth.value == 20e9);
+  CHECK(switched.nodes_per_leaf == 4);
+  CHECK_THAT(switched.nvlink_latency.count(), near(1e-6));
+
+  const Topology ring(network("Ring"), 8);
+  CHECK(ring.links().size() == 2 * (8 + 8));
+  Route route;
+  Router(ring).find(0, 5, 0, route);  // Two nodes along the ring, and across one switch.
+  CHECK_THAT(route.latency.count(), near(2 * 3e-6 + 1e-6));
+  CHECK(Topology(network("FullyConnected"), 8).links().size() == 2 * (8 + 2 * 6));
+}
+
+TEST_CASE("A topology that cannot be imported is refused with the cause") {
+  const auto [text, cause] = GENERATE(table<std::string, std::string>(
+      {{"hello", "is not the output of"},
+       {kSmiMatrix.substr(0, kSmiMatrix.find("GPU3\tNV")), "ends before the row of GPU3"},
+       {"GPU0 GPU1\nGPU0 X NVL\n", "column 2 of GPU0 is NVL"},
+       {"GPU0 GPU1 GPU2\nGPU0 X NV1 NV2\nGPU1 NV1 X SYS\nGPU2 NV2 SYS X\n", "fabric: graph"},
+       {"<system><cpu>", "not valid XML"},
+       {"<system><cpu><pci busid='1'/></cpu></system>", "lists no GPU"},
+       {"SwitchName=a Nodes=n[3-1]", "3-1 is not a range"},
+       {"SwitchName=a Nodes=n[1-99999999999]", "past the limit"},
+       {"SwitchName=a Switches=b", "b has no SwitchName"},
+       {"topology: [Ring]\nnpus_count: [4, 2]\nbandwidth: [1]\nlatency: [1]",
+        "must have 1 values"}}));
+  CHECK_THROWS_WITH(import_texts({text}), says(cause));
+}
+
+TEST_CASE("Files that disagree, and keys of a job, are refused") {
+  CHECK_THROWS_WITH(import_texts({kSmiMatrix, "GPU0\nGPU0 X\n"}), says("gpus_per_node is 4"));
+  CHECK_THROWS_WITH(import_texts({kSmiMatrix}, "heads=8"), says("describes a job"));
+}
+
+}  // namespace ringcast::test
