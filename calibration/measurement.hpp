@@ -10,6 +10,8 @@
 
 namespace ringcast {
 
+inline constexpr int kMeasurementFormat = 1;
+
 // What every row of a measurement file has.
 struct Measurement {
   Settings keys;           // Scenario keys only.
@@ -49,5 +51,7 @@ struct Measurements {
 // not.
 void read_measurements(const std::filesystem::path& path, std::optional<CollectiveKind> op,
                        Measurements& into);
+void parse_measurements(std::string_view text, const std::filesystem::path& path,
+                        std::optional<CollectiveKind> op, Measurements& into);
 
 }  // namespace ringcast

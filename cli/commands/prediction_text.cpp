@@ -43,9 +43,12 @@ std::string pass_table(const Prediction& prediction) {
   const std::size_t packs = prediction.scenario.packs.size();
   add(packs > 1 ? fmt::format("Time, mean of {} packs", packs) : "Time",
       [](const auto& pass) { return describe(pass.time); });
+  add("  90% range", [](const auto& pass) {
+    return fmt::format("{:.4g}-{:.4g} ms", to_ms(pass.low_time), to_ms(pass.high_time));
+  });
   if (packs > 1) {
-    add("  median", [](const auto& pass) { return describe(pass.median_time); });
-    add("  95th percentile", [](const auto& pass) { return describe(pass.tail_time); });
+    add("  median pack", [](const auto& pass) { return describe(pass.median_time); });
+    add("  95th percentile pack", [](const auto& pass) { return describe(pass.tail_time); });
   }
   add("TFLOP/s per GPU",
       [](const auto& pass) { return fmt::format("{:.1f}", to_tflops(pass.rate_per_gpu)); });
@@ -98,22 +101,7 @@ std::string facts(const Prediction& prediction) {
 
 }  // namespace
 
-std::string describe_split(const Split& split) {
-  std::string text(name_of(split.strategy));
-  const bool two_level = split.strategy == Strategy::usp || split.strategy == Strategy::loongtrain;
-  if (two_level) {
-    text += fmt::format(" (ulysses {} x ring {}", split.ulysses, split.ring);
-    if (split.strategy == Strategy::loongtrain) text += fmt::format(", inner {}", split.inner_ring);
-    text += ")";
-  }
-  if (split.strategy == Strategy::magi) text += fmt::format(" ({} stages)", split.stages);
-  if (two_level || split.strategy == Strategy::ring || split.strategy == Strategy::allgather) {
-    text += fmt::format(", {}", name_of(split.layout));
-  }
-  if (split.ulysses > 1 && split.ring > 1) text += fmt::format(", {}", name_of(split.placement));
-  if (split.tensor_parallel > 1) text += fmt::format(", tensor_parallel {}", split.tensor_parallel);
-  return text;
-}
+std::string describe_split(const Split& split) { return describe(split); }
 
 std::string prediction_text(const Prediction& prediction) {
   return heading(prediction.scenario) + pass_table(prediction) + "\n" + facts(prediction) + "\n" +

@@ -13,7 +13,7 @@
 namespace ringcast {
 namespace {
 
-constexpr std::string_view kRoot = "base";
+constexpr std::string_view kRoot = "priors";
 
 template <class Enum>
 bool is_name(std::string_view text) {
@@ -73,14 +73,21 @@ const Profile& Profile::shipped(std::string_view name) {
   const auto text = find_shipped("profiles", name);
   invariant(text.has_value(), "a cluster names a shipped profile");
   const Profile own = parse(*text, std::string(name));
-  Profile whole = name == kRoot ? Profile{} : shipped(own.extends_);
-  for (auto& [key, parameter] : whole.parameters_) {
-    if (own.extends_ == kRoot || parameter.basis == Basis::assumed) continue;
-    parameter = {parameter.value, Basis::assumed, "carried over from " + own.extends_};
-  }
+  Profile whole = name == kRoot ? Profile{} : shipped(own.extends_).inherited();
   whole.overlay(own);
   whole.extend(name);
   return cache[std::string(name)] = std::move(whole);
+}
+
+Profile Profile::inherited() const {
+  Profile heir = *this;
+  for (auto& [name, parameter] : heir.parameters_) {
+    const bool of_any_gpu =
+        general_name(name).starts_with("library.") || name.starts_with("error.");
+    if (of_any_gpu || parameter.basis == Basis::assumed) continue;
+    parameter = {parameter.value, Basis::assumed, "carried over from " + extends_};
+  }
+  return heir;
 }
 
 Profile Profile::read(const std::filesystem::path& path) {
@@ -125,7 +132,7 @@ Profile Profile::parse(std::string_view text, const std::string& place) {
 const Parameter& Profile::at(std::string_view name) const {
   auto found = parameters_.find(name);
   if (found == parameters_.end()) found = parameters_.find(general_name(name));
-  invariant(found != parameters_.end(), "the base profile has every parameter");
+  invariant(found != parameters_.end(), "the priors have every parameter");
   return found->second;
 }
 

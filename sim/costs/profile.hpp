@@ -31,7 +31,7 @@ class Profile {
  public:
   using Parameters = std::map<std::string, Parameter, std::less<>>;
 
-  // A shipped profile over those it extends. What it inherits from another GPU counts as assumed.
+  // A shipped profile over those it extends, down to "priors", which has every parameter.
   static const Profile& shipped(std::string_view name);
   // Only what the file holds, for laying over a shipped profile.
   static Profile read(const std::filesystem::path& path);
@@ -41,6 +41,8 @@ class Profile {
   [[nodiscard]] const Parameter& at(std::string_view name) const;
   void set(const std::string& name, Parameter parameter);
   void overlay(const Profile& stronger);
+  // For another GPU to start from: what was fitted to this one then counts as assumed.
+  [[nodiscard]] Profile inherited() const;
   [[nodiscard]] const Parameters& parameters() const { return parameters_; }
 
   // The shipped profile that this one was fitted over; empty if it says none.
@@ -52,13 +54,6 @@ class Profile {
  private:
   Parameters parameters_;
   std::string extends_;
-};
-
-// What the numbers of one part of a result rest on: the basis of the weakest that matters.
-struct Evidence {
-  std::string topic;
-  Basis basis;
-  std::string source;
 };
 
 }  // namespace ringcast

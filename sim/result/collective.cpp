@@ -36,6 +36,14 @@ double bus_factor(CollectiveKind kind, int ranks) {
   return (kind == CollectiveKind::all_reduce ? 2.0 : 1.0) * (ranks - 1) / ranks;
 }
 
+void check_collective_size(const Settings& settings, const Machine& machine, CollectiveKind kind) {
+  const auto most = kind == CollectiveKind::alltoall ? limits::kAllToAllDegree : limits::kGpus;
+  if (machine.gpus < 2 || machine.gpus > most) {
+    throw settings.error("gpus", std::to_string(machine.gpus),
+                         fmt::format("must be from 2 to {} for {}", most, name_of(kind)));
+  }
+}
+
 Seconds time_collective(const Machine& machine, const Topology& topology, CollectiveKind kind,
                         Bytes size) {
   const NcclParameters parameters = NcclParameters::read(*machine.profile);
@@ -52,11 +60,7 @@ CollectivePrediction predict_collective(const Settings& settings, const Setting&
     throw bytes.error(
         fmt::format("must be from 1 byte to {}", describe(Bytes{limits::kTensorBytes})));
   }
-  const auto most = kind == CollectiveKind::alltoall ? limits::kAllToAllDegree : limits::kGpus;
-  if (machine.gpus < 2 || machine.gpus > most) {
-    throw settings.error("gpus", std::to_string(machine.gpus),
-                         fmt::format("must be from 2 to {} for {}", most, name_of(kind)));
-  }
+  check_collective_size(settings, machine, kind);
   const Topology topology(machine.cluster, machine.gpus);
   return {kind,
           size,

@@ -24,6 +24,9 @@ struct CollectivePrediction {
   }
 };
 
+// Refuses too few or too many GPUs.
+void check_collective_size(const Settings& settings, const Machine& machine, CollectiveKind kind);
+
 Seconds time_collective(const Machine& machine, const Topology& topology, CollectiveKind kind,
                         Bytes size);
 

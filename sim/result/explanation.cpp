@@ -9,16 +9,18 @@ namespace {
 constexpr double kNotableShare = 0.15;
 constexpr double kSaturated = 0.7;
 
-Evidence evidence_for(const Machine& machine, std::string topic, const std::string& parameter) {
+Evidence evidence_for(const Machine& machine, Activity activity, std::string topic,
+                      const std::string& parameter) {
   const Parameter& found = machine.profile->at(parameter);
-  return {std::move(topic), found.basis, found.source};
+  return {std::move(topic), found.basis, found.source, activity};
 }
 
 void add_evidence(Prediction& prediction) {
   const Machine& machine = prediction.scenario.machine;
   const Job& job = prediction.scenario.job;
+  Activity activity = Activity::attention;
   const auto add = [&](std::string topic, const std::string& parameter) {
-    prediction.evidence.push_back(evidence_for(machine, std::move(topic), parameter));
+    prediction.evidence.push_back(evidence_for(machine, activity, std::move(topic), parameter));
   };
   for (const Pass pass : {Pass::forward, Pass::backward}) {
     if (pass == Pass::backward && !prediction.backward) continue;
@@ -30,10 +32,13 @@ void add_evidence(Prediction& prediction) {
     add("cudnn on this mask", KernelParameters::prefix(job.kernel, Pass::forward) + variant);
   }
   if (machine.gpus == 1) return;
-  add("auxiliary kernels", "gpu.copy_efficiency");
-  add(fmt::format("{} overheads", name_of(job.implementation)),
-      fmt::format("{}.host_us", name_of(job.implementation)));
-  add("overlap", "gpu.memory_sensitivity");
+  const std::string_view library = name_of(job.implementation);
+  activity = Activity::auxiliary;
+  add(fmt::format("{}'s copies", library), fmt::format("{}.copy_efficiency", library));
+  activity = Activity::host;
+  add(fmt::format("{}'s launches", library), fmt::format("{}.host_us", library));
+  activity = Activity::waiting;
+  add("slowdown beside transfers", "gpu.sm_sensitivity");
   for (Evidence& item : transfer_evidence(machine)) prediction.evidence.push_back(std::move(item));
 }
 
@@ -106,7 +111,8 @@ std::vector<Evidence> transfer_evidence(const Machine& machine) {
   std::vector<Evidence> evidence;
   for (const LinkKind kind : all_of<LinkKind>()) {
     if (kind != near && kind != far) continue;
-    evidence.push_back(evidence_for(machine, fmt::format("{} transfers", name_of(kind)),
+    evidence.push_back(evidence_for(machine, Activity::transfer,
+                                    fmt::format("{} transfers", name_of(kind)),
                                     fmt::format("nccl.{}_efficiency", name_of(kind))));
   }
   return evidence;

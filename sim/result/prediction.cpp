@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "sim/result/error_range.hpp"
 #include "sim/result/explanation.hpp"
 #include "sim/result/simulation.hpp"
 #include "sim/support/parallel.hpp"
@@ -53,16 +54,15 @@ PackResult run_pack(const Scenario& scenario, const Topology& topology, const Sc
                     int passes) {
   const Job& job = scenario.job;
   const Mask& mask = schedule.mask();
-  const Work whole =
-      count_work(mask, Runs{{0, job.mask.tokens}}, Runs{{0, job.mask.kv_tokens}},
-                 tiling_of(job.kernel, job.mask, job.shape), {0, job.shape.kv_heads});
+  const Work whole = job.undivided_work(mask);
+  const double pairs = mask.pairs();
   Simulation simulation(scenario.machine, topology, job, schedule);
   PackResult result{{}, {}, schedule.padded_tokens()};
   for (int index = 0; index < passes; ++index) {
     const auto which = static_cast<Pass>(index);
     SimulatedPass simulated = simulation.next_pass();
     PackPass& pass = result.passes.emplace_back(summarise(simulated));
-    pass.flops = job.flops(mask.pairs(), which);
+    pass.flops = job.flops(pairs, which);
     pass.alone =
         AttentionCost(KernelParameters::read(*scenario.machine.profile, job.kernel, which),
                       scenario.machine.cluster.gpu, job.kernel, which, job.mask, job.shape)
@@ -112,8 +112,6 @@ PassPrediction over_packs(const std::vector<PackResult>& packs, std::size_t inde
     }
     for (std::size_t i = 0; i < link_seconds.size(); ++i) link_seconds[i] += pass.link_seconds[i];
   }
-  mean.low_time = mean.time * 0.9;
-  mean.high_time = mean.time * 1.1;
   mean.sent = {std::llround(sent / count)};
   mean.median_time = Seconds(quantile(times, 0.5));
   mean.tail_time = Seconds(quantile(times, 0.95));
@@ -150,6 +148,7 @@ Prediction assemble(const Scenario& scenario, const Topology& topology,
   }
   prediction.fits = prediction.total.peak_memory <= scenario.machine.cluster.gpu.memory;
   explain(prediction);
+  add_error_ranges(prediction);
   return prediction;
 }
 

@@ -12,6 +12,14 @@ namespace ringcast {
 
 inline constexpr int kResultFormat = 1;
 
+// What the costs of one part of a result rest on.
+struct Evidence {
+  std::string topic;
+  Basis basis;
+  std::string source;
+  Activity activity;  // The part of the critical path that it prices.
+};
+
 struct LinkLoad {
   std::string name;
   LinkKind kind = LinkKind::network;

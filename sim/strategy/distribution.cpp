@@ -16,8 +16,7 @@ class Undivided final : public Distribution {
       : habits_(problem.habits),
         queries_(Range{0, problem.job.mask.tokens}),
         keys_(Range{0, problem.job.mask.kv_tokens}),
-        work_(count_work(problem.mask, queries_.runs(), keys_.runs(), problem.tiling,
-                         {0, problem.job.shape.kv_heads})) {}
+        work_(problem.job.undivided_work(problem.mask)) {}
 
   [[nodiscard]] Index padded_tokens() const override { return queries_.rows(); }
   [[nodiscard]] const TokenSet& queries(int /*member*/) const override { return queries_; }

@@ -117,6 +117,11 @@ Habits Job::habits() const {
   return habits_of(implementation, split.strategy, kernel);
 }
 
+Work Job::undivided_work(const Mask& drawn) const {
+  return count_work(drawn, Runs{{0, mask.tokens}}, Runs{{0, mask.kv_tokens}},
+                    tiling_of(kernel, mask, shape), {0, shape.kv_heads});
+}
+
 Flops Job::flops(double pairs, Pass pass) const {
   const double forward =
       2 * pairs * shape.batch * shape.heads * (shape.head_dim + shape.v_head_dim);

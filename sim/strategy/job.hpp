@@ -18,6 +18,9 @@ struct Job {
 
   [[nodiscard]] Habits habits() const;
 
+  // Of one kernel call on the whole problem.
+  [[nodiscard]] Work undivided_work(const Mask& drawn) const;
+
   // The counted work of a pass: 4 x pairs x heads x head size forward, and 2.5 times that backward.
   [[nodiscard]] Flops flops(double pairs, Pass pass) const;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "sim/support/names.hpp"
 #include "sim/support/ranks.hpp"
@@ -46,5 +47,8 @@ struct Split {
     return {rank - rank / stride % size * stride, stride, size};
   }
 };
+
+// "usp (ulysses 8 x ring 12), zigzag, head_first".
+std::string describe(const Split& split);
 
 }  // namespace ringcast

@@ -33,18 +33,25 @@ std::optional<std::vector<std::string>> take_record(std::string_view& text, char
   return cells;
 }
 
+bool has_marker(const std::vector<std::string>& cells, Markers markers) {
+  return std::find_first_of(cells.begin(), cells.end(), markers.begin(), markers.end(),
+                            [](const std::string& cell, std::string_view marker) {
+                              return cell.size() == marker.size() && canonical_name(cell) == marker;
+                            }) != cells.end();
+}
+
 struct Header {
   std::vector<std::string> names;
   char separator;
 };
 
-std::optional<Header> as_header(std::string_view line, std::string_view marker) {
+std::optional<Header> as_header(std::string_view line, Markers markers) {
   for (const char separator : {',', ';', '\t'}) {
     std::string_view rest = line;
     std::vector<std::string> names =
         take_record(rest, separator).value_or(std::vector<std::string>{});
     for (std::string& name : names) name = canonical_name(name);
-    if (names.size() > 1 && std::count(names.begin(), names.end(), marker) > 0) {
+    if (names.size() > 1 && has_marker(names, markers)) {
       return Header{names, separator};
     }
   }
@@ -81,16 +88,17 @@ Settings make_row(const Header& header, std::vector<std::string>& cells, const s
 }  // namespace
 
 std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::path& path,
-                                std::string_view marker) {
+                                Markers markers) {
   std::size_t line = 0;
   std::optional<Header> header;
   for (; !header && !text.empty(); ++line) {
     const std::string_view first = text.substr(0, text.find('\n'));
-    if (!trim(first).starts_with('#')) header = as_header(first, marker);
+    if (!trim(first).starts_with('#')) header = as_header(first, markers);
     text.remove_prefix(std::min(first.size() + 1, text.size()));
   }
   if (!header)
-    throw InputError("{}: has no header line with a column named {}", path.string(), marker);
+    throw InputError("{}: has no header line with a column named {}", path.string(),
+                     list_words({markers.begin(), markers.end()}));
   std::set<std::string> seen;
   for (const std::string& name : header->names) {
     if (!name.empty() && !seen.insert(name).second) {
@@ -106,10 +114,7 @@ std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::pa
     auto cells = take_record(text, header->separator);
     line += std::count(before.begin(), before.end() - text.size(), '\n');
     if (!cells) throw InputError("{}: a quote is opened and never closed", place);
-    const bool repeats_header = std::any_of(cells->begin(), cells->end(), [&](const auto& cell) {
-      return cell.size() == marker.size() && canonical_name(cell) == marker;
-    });
-    if (cells->front().starts_with('#') || repeats_header) continue;
+    if (cells->front().starts_with('#') || has_marker(*cells, markers)) continue;
     Settings row = make_row(*header, *cells, place, folder);
     if (!row.all().empty()) rows.push_back(std::move(row));
   }

@@ -9,11 +9,13 @@
 
 namespace ringcast {
 
+using Markers = std::span<const std::string_view>;
+
 // A table's rows, each with its non-empty cells under their column's name. The header is the first
-// line that has a cell named `marker`, and it decides the separator: comma, semicolon or tab.
-// Where that is not a comma, a decimal comma is read as a point.
+// line that has one of the `markers` as a cell, and it decides the separator: comma, semicolon or
+// tab. Where that is not a comma, a decimal comma is read as a point.
 std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::path& path,
-                                std::string_view marker);
+                                Markers markers);
 
 // One line, quoted where needed. A spreadsheet will not take any cell for a formula.
 std::string csv_line(const std::vector<std::string>& cells);

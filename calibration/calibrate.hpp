@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "calibration/error_summary.hpp"
+#include "calibration/measurement.hpp"
+#include "sim/costs/profile.hpp"
+
+namespace ringcast {
+
+struct Calibration {
+  struct Stage {
+    std::string name;      // "kernels", "collectives" or "runs".
+    ErrorSummary before;   // Of the profile that the stage started from.
+    ErrorSummary fitted;
+    ErrorSummary held_out;  // Each row by a fit that left it out.
+  };
+
+  std::string cluster;
+  Profile profile;  // Only what was fitted, for laying over the shipped one; see to_text().
+  std::vector<Stage> stages;
+  std::vector<std::string> undetermined;  // Left at the shipped value.
+  std::vector<std::string> notes;
+};
+
+// Fits kernels, then NCCL, then whole runs, each starting from the one before. `keys` must name the
+// cluster, and supply what a row leaves out. With a `profile` key, the result includes that profile.
+Calibration calibrate(const std::vector<std::filesystem::path>& files, const Settings& keys,
+                      std::optional<CollectiveKind> op = std::nullopt);
+
+Json to_json(const Calibration& calibration);
+
+}  // namespace ringcast

@@ -1,0 +1,158 @@
+#include "calibration/fit/fit.hpp"
+
+#include <boost/pending/disjoint_sets.hpp>
+#include <cmath>
+
+#include "calibration/fit/least_squares.hpp"
+#include "sim/support/error.hpp"
+#include "sim/support/parallel.hpp"
+#include "sim/support/text.hpp"
+
+namespace ringcast {
+namespace {
+
+using Rows = std::vector<const Observation*>;
+using Slot = std::pair<std::string, std::string>;  // The GPU, or "" for all, and the parameter.
+
+constexpr std::size_t kSourcesNamed = 4;
+
+Slot slot_of(const Observation& row, const Freedom& freedom) {
+  return {freedom.shared ? "" : row.gpu, freedom.parameter};
+}
+
+// Observations that no parameter links are separate problems, and converge faster apart.
+std::vector<Rows> independent_sets(const std::vector<Observation>& observations) {
+  boost::disjoint_sets_with_storage<> sets(observations.size());
+  std::map<Slot, std::size_t> first_user;
+  for (std::size_t i = 0; i < observations.size(); ++i) {
+    for (const Freedom& freedom : observations[i].freedoms) {
+      sets.union_set(i, first_user.try_emplace(slot_of(observations[i], freedom), i).first->second);
+    }
+  }
+  std::map<std::size_t, Rows> by_root;
+  for (std::size_t i = 0; i < observations.size(); ++i) {
+    by_root[sets.find_set(i)].push_back(&observations[i]);
+  }
+  std::vector<Rows> result;
+  for (auto& [root, rows] : by_root) result.push_back(std::move(rows));
+  return result;
+}
+
+Parameter credited(double value, const Rows& rows, const std::vector<std::size_t>& users) {
+  std::set<std::string> sources;
+  bool measured = false;
+  for (const std::size_t i : users) {
+    sources.insert(rows[i]->source);
+    measured = measured || !rows[i]->published;
+  }
+  std::vector<std::string> named(sources.begin(), sources.end());
+  if (named.size() > kSourcesNamed) {
+    named.resize(kSourcesNamed);
+    named.back() = fmt::format("{} more", sources.size() - kSourcesNamed + 1);
+  }
+  return {value, measured ? Basis::measured : Basis::published,
+          fmt::format("fitted to {} timings from {}", users.size(), list_words(named, "and"))};
+}
+
+void assign(Profiles& profiles, const Slot& slot, const Parameter& parameter) {
+  for (auto& [gpu, profile] : profiles) {
+    if (slot.first.empty() || slot.first == gpu) profile.set(slot.second, parameter);
+  }
+}
+
+// The changes that one set of rows makes.
+Fit fit_rows(const Rows& rows, const Profiles& priors) {
+  Fit result;
+  if (rows.empty()) return result;
+  std::map<Slot, std::size_t> index;
+  std::vector<Slot> slots;
+  LeastSquaresProblem problem;
+  Profiles trial;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const Profile& prior = priors.at(rows[i]->gpu);
+    trial.try_emplace(rows[i]->gpu, prior);
+    problem.noise.push_back(rows[i]->noise);
+    for (const Freedom& freedom : rows[i]->freedoms) {
+      const double value = prior.at(freedom.parameter).value;
+      if (value == 0) continue;
+      const auto [known, is_new] = index.try_emplace(slot_of(*rows[i], freedom), slots.size());
+      if (is_new) {
+        slots.push_back(known->first);
+        problem.unknowns.push_back({value, freedom.spread, freedom.most, {}});
+      }
+      problem.unknowns[known->second].rows.push_back(i);
+    }
+  }
+  problem.errors = [&](std::span<const double> values, std::span<const std::size_t> wanted) {
+    for (std::size_t j = 0; j < slots.size(); ++j) assign(trial, slots[j], {values[j]});
+    std::vector<double> errors;
+    for (const std::size_t i : wanted) errors.push_back(rows[i]->log_error(trial.at(rows[i]->gpu)));
+    return errors;
+  };
+
+  const Estimate estimate = solve_least_squares(problem);
+  for (std::size_t j = 0; j < slots.size(); ++j) {
+    if (estimate.determined[j]) {
+      result.changes[slots[j].first].set(
+          slots[j].second, credited(estimate.values[j], rows, problem.unknowns[j].rows));
+    } else {
+      result.undetermined.insert(slots[j].second);
+    }
+  }
+  return result;
+}
+
+void apply_changes(const Profiles& changes, Profiles& profiles) {
+  for (const auto& [gpu, changed] : changes) {
+    for (const auto& [name, parameter] : changed.parameters()) {
+      assign(profiles, {gpu, name}, parameter);
+    }
+  }
+}
+
+}  // namespace
+
+Fit fit(const std::vector<Observation>& observations, const Profiles& priors) {
+  const std::vector<Rows> sets = independent_sets(observations);
+  std::vector<Fit> parts(sets.size());
+  parallel_for(sets.size(), 0, [&](std::size_t i) { parts[i] = fit_rows(sets[i], priors); });
+  Fit whole{priors};
+  for (Fit& part : parts) {
+    for (const auto& [gpu, changed] : part.changes) whole.changes[gpu].overlay(changed);
+    whole.undetermined.merge(part.undetermined);
+  }
+  apply_changes(whole.changes, whole.profiles);
+  return whole;
+}
+
+std::map<std::string, Profiles> fit_leaving_out_folds(const std::vector<Observation>& observations,
+                                                      const Profiles& priors) {
+  std::vector<std::pair<std::string, Rows>> jobs;
+  for (const Rows& rows : independent_sets(observations)) {
+    std::set<std::string> folds;
+    for (const Observation* row : rows) folds.insert(row->fold);
+    for (const std::string& fold : folds) {
+      Rows& kept = jobs.emplace_back(fold, rows).second;
+      std::erase_if(kept, [&](const Observation* row) { return row->fold == fold; });
+    }
+  }
+  std::vector<Fit> parts(jobs.size());
+  parallel_for(jobs.size(), 0, [&](std::size_t i) { parts[i] = fit_rows(jobs[i].second, priors); });
+  std::map<std::string, Profiles> by_fold;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    apply_changes(parts[i].changes, by_fold.try_emplace(jobs[i].first, priors).first->second);
+  }
+  return by_fold;
+}
+
+std::vector<double> held_out_errors(const std::vector<Observation>& observations,
+                                    const Profiles& priors) {
+  const auto by_fold = fit_leaving_out_folds(observations, priors);
+  std::vector<double> errors;
+  for (const Observation& row : observations) {
+    errors.push_back(std::expm1(row.log_error(by_fold.at(row.fold).at(row.gpu))));
+  }
+  return errors;
+}
+
+}  // namespace ringcast

@@ -1,0 +1,144 @@
+#include "calibration/fit/least_squares.hpp"
+
+#include <Eigen/Cholesky>
+#include <Eigen/Core>
+#include <cmath>
+#include <numeric>
+
+namespace ringcast {
+namespace {
+
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+
+// Wide enough to see past the steps of whole waves, channels and nanoseconds.
+constexpr double kProbeStep = 0.02;
+constexpr double kLongestStep = 0.7;
+constexpr double kConverged = 2e-3;
+constexpr int kMostIterations = 30;
+constexpr int kReweightings = 8;
+constexpr double kDetermined = 0.75;
+
+class Solver {
+ public:
+  explicit Solver(const LeastSquaresProblem& problem)
+      : problem_(problem),
+        size_(std::ssize(problem.unknowns)),
+        all_rows_(problem.noise.size()),
+        free_(size_, true),
+        offsets_(VectorXd::Zero(size_)) {
+    std::iota(all_rows_.begin(), all_rows_.end(), 0);
+  }
+
+  Estimate solve() {
+    descend();
+    // In units of each prior's spread, the posterior's diagonal is what is left of its variance.
+    const MatrixXd posterior = curvature(residuals_, 0).ldlt().solve(MatrixXd::Identity(size_, size_));
+    bool pinned = false;
+    for (Eigen::Index j = 0; j < size_; ++j) {
+      if (std::sqrt(posterior(j, j)) < kDetermined) continue;
+      free_[j] = false;
+      pinned = pinned || offsets_[j] != 0;
+      offsets_[j] = 0;
+    }
+    if (pinned) descend();
+    return {values_at(offsets_), free_};
+  }
+
+ private:
+  [[nodiscard]] std::vector<double> values_at(const VectorXd& offsets) const {
+    std::vector<double> values;
+    for (Eigen::Index j = 0; j < size_; ++j) {
+      const Unknown& unknown = problem_.unknowns[j];
+      values.push_back(unknown.prior * std::exp(offsets[j] * unknown.spread));
+    }
+    return values;
+  }
+
+  [[nodiscard]] VectorXd residuals_at(const VectorXd& offsets,
+                                      std::span<const std::size_t> rows) const {
+    const std::vector<double> errors = problem_.errors(values_at(offsets), rows);
+    VectorXd scaled(std::ssize(rows));
+    for (Eigen::Index i = 0; i < scaled.size(); ++i) scaled[i] = errors[i] / problem_.noise[rows[i]];
+    return scaled;
+  }
+
+  static double cost(const VectorXd& residuals, const VectorXd& offsets) {
+    return 2 * ((1 + residuals.array().square()).sqrt() - 1).sum() + offsets.squaredNorm();
+  }
+  static VectorXd weights(const VectorXd& residuals) {
+    return (1 + residuals.array().square()).rsqrt();
+  }
+  [[nodiscard]] MatrixXd curvature(const VectorXd& residuals, double damping) const {
+    MatrixXd normal = jacobian_.transpose().lazyProduct(weights(residuals).asDiagonal() * jacobian_);
+    normal.diagonal().array() += 1;
+    normal.diagonal() *= 1 + damping;
+    return normal;
+  }
+
+  void differentiate() {
+    jacobian_ = MatrixXd::Zero(residuals_.size(), size_);
+    for (Eigen::Index j = 0; j < size_; ++j) {
+      if (!free_[j]) continue;
+      const Unknown& unknown = problem_.unknowns[j];
+      const double step = -kProbeStep / unknown.spread;
+      VectorXd moved = offsets_;
+      moved[j] += step;
+      const VectorXd changed = residuals_at(moved, unknown.rows);
+      for (Eigen::Index i = 0; i < changed.size(); ++i) {
+        const auto row = static_cast<Eigen::Index>(unknown.rows[i]);
+        jacobian_(row, j) = (changed[i] - residuals_[row]) / step;
+      }
+    }
+  }
+
+  // The robust optimum of the linearised errors, which costs no further simulations.
+  [[nodiscard]] VectorXd propose(double damping) const {
+    VectorXd step = VectorXd::Zero(size_);
+    for (int round = 0; round < kReweightings; ++round) {
+      const VectorXd expected = residuals_ + jacobian_.lazyProduct(step);
+      const VectorXd pull =
+          jacobian_.transpose().lazyProduct(weights(expected).cwiseProduct(residuals_)) + offsets_;
+      step = -curvature(expected, damping).ldlt().solve(pull);
+    }
+    VectorXd next = offsets_;
+    for (Eigen::Index j = 0; j < size_; ++j) {
+      const Unknown& unknown = problem_.unknowns[j];
+      const double longest = kLongestStep / unknown.spread;
+      next[j] = std::min(next[j] + std::clamp(step[j], -longest, longest),
+                         std::max(0.0, std::log(unknown.most / unknown.prior) / unknown.spread));
+    }
+    return next;
+  }
+
+  void descend() {
+    residuals_ = residuals_at(offsets_, all_rows_);
+    for (int iteration = 0; iteration < kMostIterations; ++iteration) {
+      differentiate();
+      const double before = cost(residuals_, offsets_);
+      for (const double damping : {0.0, 0.03, 0.3, 3.0}) {
+        const VectorXd next = propose(damping);
+        VectorXd residuals = residuals_at(next, all_rows_);
+        if (cost(residuals, next) >= before) continue;
+        offsets_ = next;
+        residuals_ = std::move(residuals);
+        break;
+      }
+      if (before - cost(residuals_, offsets_) <= kConverged * before) return;
+    }
+  }
+
+  const LeastSquaresProblem& problem_;
+  Eigen::Index size_;
+  std::vector<std::size_t> all_rows_;
+  std::vector<bool> free_;
+  VectorXd offsets_;  // From the priors, in units of their spreads.
+  VectorXd residuals_;
+  MatrixXd jacobian_;
+};
+
+}  // namespace
+
+Estimate solve_least_squares(const LeastSquaresProblem& problem) { return Solver(problem).solve(); }
+
+}  // namespace ringcast

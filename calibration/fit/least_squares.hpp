@@ -1,0 +1,39 @@
+// Robust least squares over positive numbers, by Levenberg-Marquardt in their logarithms:
+//
+//   minimise  sum_i rho(error_i / noise_i) + sum_j (log(x_j / prior_j) / spread_j)^2
+//   rho(z) = 2 (sqrt(1 + z^2) - 1)
+//
+// rho is quadratic for small errors and linear for large ones, so an outlier pulls no harder than
+// any other miss. A number that the data narrows by less than a quarter stays at its prior.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+namespace ringcast {
+
+struct Unknown {
+  double prior;
+  double spread;  // Of its logarithm.
+  double most;
+  std::vector<std::size_t> rows;  // The errors that depend on it.
+};
+
+struct LeastSquaresProblem {
+  std::vector<Unknown> unknowns;
+  std::vector<double> noise;  // Of each row.
+  // The errors of `rows`, in that order.
+  std::function<std::vector<double>(std::span<const double> values,
+                                    std::span<const std::size_t> rows)>
+      errors;
+};
+
+struct Estimate {
+  std::vector<double> values;
+  std::vector<bool> determined;
+};
+
+Estimate solve_least_squares(const LeastSquaresProblem& problem);
+
+}  // namespace ringcast

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "calibration/fit/fit.hpp"
+#include "calibration/run.hpp"
+
+// What each kind of measurement says about which parameters. How far a parameter may move depends
+// on what its prior rests on. The measurements must outlive the observations.
+namespace ringcast {
+
+// Of the runs on one GPU. A fold is a fifth of the shapes, in every kernel and pass.
+std::vector<Observation> observe_kernels(const std::vector<MeasuredRun>& runs,
+                                         const Profiles& priors);
+
+// A fold is a fifth of the calls.
+std::vector<Observation> observe_collectives(const std::vector<CollectiveMeasurement>& rows);
+
+// Of the runs on several GPUs. A fold is a group.
+std::vector<Observation> observe_runs(const std::vector<MeasuredRun>& runs, const Profiles& priors);
+
+}  // namespace ringcast

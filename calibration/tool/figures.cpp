@@ -1,0 +1,102 @@
+#include "calibration/tool/figures.hpp"
+
+#include "sim/support/csv.hpp"
+#include "sim/support/files.hpp"
+
+namespace ringcast {
+namespace {
+
+constexpr std::size_t kMissesShown = 12;
+constexpr std::size_t kSampleSpacing = 16;
+
+std::string error_table(std::string_view first,
+                        const std::vector<std::pair<std::string, ErrorSummary>>& rows) {
+  std::string text = fmt::format(
+      "| {} | Points | Median | 90th | 95th | Worst | Bias |\n|---|--:|--:|--:|--:|--:|--:|\n", first);
+  for (const auto& [name, e] : rows) {
+    text += fmt::format("| {} | {} | {:.1f}% | {:.1f}% | {:.1f}% | {:.1f}% | {:+.1f}% |\n", name, e.count,
+                        100 * e.median, 100 * e.p90, 100 * e.p95, 100 * e.worst, 100 * e.bias);
+  }
+  return text;
+}
+
+std::string misses_table(const Validation& runs) {
+  std::vector<ScoredRow> rows = runs.rows;
+  std::stable_sort(rows.begin(), rows.end(), [](const ScoredRow& a, const ScoredRow& b) {
+    return std::abs(a.error()) > std::abs(b.error());
+  });
+  rows.resize(std::min(rows.size(), kMissesShown));
+  std::string text = "| Run | Pass | Measured | Predicted | Error |\n|---|---|--:|--:|--:|\n";
+  for (const ScoredRow& row : rows) {
+    text += fmt::format("| {} | {} | {} | {} | {:+.0f}% |\n", row.what, row.pass, describe(row.measured),
+                        describe(row.predicted), 100 * row.error());
+  }
+  return text;
+}
+
+std::string plans_text(const Validation& runs) {
+  double worst = 0;
+  for (const PlanChoice& choice : runs.choices) worst = std::max(worst, choice.regret);
+  return fmt::format(
+      "The plan predicted fastest is within 3% of the best measured in {} of {} comparisons, and "
+      "{:.1f}% slower at worst.\nThe 90% range holds {:.0f}% of the points.\n",
+      runs.choices_within(kGoodChoice), runs.choices.size(), 100 * worst, 100 * runs.coverage);
+}
+
+void replace_blocks(const std::filesystem::path& page, const std::map<std::string, std::string>& blocks) {
+  std::string text = read_text(page);
+  for (const auto& [name, content] : blocks) {
+    const std::string marker = fmt::format("<!-- {} -->\n", name);
+    const std::size_t at = text.find(marker);
+    if (at == std::string::npos) continue;
+    const std::size_t begin = at + marker.size();
+    const std::size_t end = text.find("<!-- end -->", begin);
+    invariant(end != std::string::npos, "a generated block has an end");
+    text.replace(begin, end - begin, content);
+  }
+  write_whole(page, text);
+}
+
+}  // namespace
+
+void write_figures(const ShippedFit& fit, const std::filesystem::path& root) {
+  auto sources = fit.runs.sources;
+  sources.emplace_back("**All**", fit.runs.summary);
+  const ErrorSummary& kernels = fit.kernels.front().second;
+  const std::map<std::string, std::string> blocks{
+      {"sources", error_table("Source", sources)},
+      {"groups", error_table("Group left out", fit.runs.groups)},
+      {"plans", plans_text(fit.runs)},
+      {"misses", misses_table(fit.runs)},
+      {"kernels", error_table("Timings", fit.kernels)},
+      {"collectives", error_table("Log predicted", fit.collectives)},
+      {"headline",
+       fmt::format("- {} published runs on 8 to 64 GPUs: median error {:.1f}%, 90th percentile {:.1f}%.\n"
+                   "- {} kernel timings on H100 and H200: median error {:.1f}%, 95th percentile {:.1f}%.\n",
+                   fit.runs.summary.count, 100 * fit.runs.summary.median, 100 * fit.runs.summary.p90,
+                   kernels.count, 100 * kernels.median, 100 * kernels.p95)}};
+  for (const char* page : {"docs/validation.md", "README.md"}) replace_blocks(root / page, blocks);
+
+  std::string table = csv_line({"source", "run", "pass", "measured_ms", "predicted_ms"});
+  for (const ScoredRow& row : fit.runs.rows) {
+    table += csv_line({row.source, row.what, row.pass, fmt::format("{:.5g}", to_ms(row.measured)),
+                       fmt::format("{:.5g}", to_ms(row.predicted))});
+  }
+  write_whole(root / "calibration/recorded/held_out.csv", table);
+}
+
+std::string shipped_predictions(const std::filesystem::path& root) {
+  const std::filesystem::path folder = root / "calibration/measurements";
+  std::string table = csv_line({"row", "predicted_ms"});
+  for (const char* file : {"published/runs.csv", "h100/kernels.csv", "h100/collectives.csv"}) {
+    const std::vector<ScoredRow> rows = validate({folder / file}, {}).rows;
+    const std::size_t spacing = std::string_view(file).starts_with("published") ? 1 : kSampleSpacing;
+    for (std::size_t i = 0; i < rows.size(); i += spacing) {
+      table += csv_line({rows[i].place.substr(folder.string().size() + 1),
+                         fmt::format("{:.4g}", to_ms(rows[i].predicted))});
+    }
+  }
+  return table;
+}
+
+}  // namespace ringcast

@@ -1,0 +1,21 @@
+#include "calibration/tool/figures.hpp"
+
+int main(int argc, char** argv) {
+  using namespace ringcast;
+  const std::string_view mode = argc == 3 ? argv[1] : "";
+  try {
+    if (mode == "predictions") {
+      fmt::print("{}", shipped_predictions(argv[2]));
+    } else if (mode == "profiles" || mode == "all") {
+      const ShippedFit fit(std::filesystem::path(argv[2]) / "calibration", mode == "all");
+      fit.write_profiles();
+      if (mode == "all") write_figures(fit, argv[2]);
+    } else {
+      throw InputError("usage: ringcast-refit all|profiles|predictions REPOSITORY");
+    }
+    return 0;
+  } catch (const std::exception& error) {
+    static_cast<void>(std::fprintf(stderr, "ringcast-refit: %s\n", error.what()));
+    return 2;
+  }
+}

@@ -1,0 +1,212 @@
+#include "calibration/validation.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "sim/result/collective.hpp"
+#include "sim/support/parallel.hpp"
+
+namespace ringcast {
+namespace {
+
+// A miss this large is beyond the model's own errors.
+constexpr double kFarOff = 1.5;
+constexpr auto kPlanKeys =
+    name_list("strategy", "ulysses", "inner_ring", "layout", "placement", "stages", "chunk",
+              "rank_tokens", "implementation", "kernel", "nccl_version");
+
+std::string likely_cause(const MeasuredRun& run, const PassPrediction& prediction, Seconds measured) {
+  const Machine& machine = run.scenario.machine;
+  const double slower = measured / prediction.time;
+  if (slower < 1 / kFarOff) {
+    return fmt::format(
+        "{:.1f} times faster than predicted: check that tokens is the whole sequence, that the mask "
+        "and pass are those that ran, and that the timer waited for the slowest rank",
+        1 / slower);
+  }
+  if (slower < kFarOff) return {};
+  const std::string start = fmt::format("{:.1f} times slower than predicted", slower);
+  const Seconds attention = prediction.breakdown[static_cast<std::size_t>(Activity::attention)];
+  if (measured < microseconds(1000)) {
+    return start + ": at this size the host's launches or a cold first call may be what was timed";
+  }
+  if (machine.gpus == 1) {
+    return start + ": check the GPU's clocks and power limit, and that this kernel is the one that ran";
+  }
+  const auto bytes = static_cast<double>(prediction.sent.value);
+  const bool remote = machine.cluster.transport(0, machine.gpus - 1) == LinkKind::network;
+  return fmt::format(
+      "{}, as if each GPU sent at {:.3g} to {:.3g} GB/s: check that NCCL uses {}, and for one slow "
+      "GPU or link",
+      start, bytes / measured.count() / 1e9, bytes / (measured - attention).count() / 1e9,
+      remote ? "RDMA with GPUDirect and not sockets" : "NVLink or peer-to-peer and not host memory");
+}
+
+ScoredRow score(const CollectiveMeasurement& row) {
+  const Machine machine = resolve_machine(row.keys);
+  check_collective_size(row.keys, machine, row.kind);
+  const Seconds time =
+      time_collective(machine, Topology(machine.cluster, machine.gpus), row.kind, row.size);
+  const double width = std::exp(machine.profile->at("error.collective").value);
+  ScoredRow scored{row.place,
+                   row.source,
+                   fmt::format("{}, {} on {} GPUs", row.source, name_of(row.kind), machine.gpus),
+                   fmt::format("{} of {}", name_of(row.kind), describe(row.size)),
+                   std::string(name_of(row.kind)),
+                   row.time,
+                   time,
+                   time / width,
+                   time * width};
+  if (row.size >= mebibytes(1) && std::max(time / row.time, row.time / time) > kFarOff) {
+    scored.flag = fmt::format("{:.1f} times the predicted time: check the links' speeds and number",
+                              row.time / time);
+  }
+  return scored;
+}
+
+std::vector<std::pair<std::string, ErrorSummary>> summarise_by(const std::vector<ScoredRow>& rows,
+                                                               std::string ScoredRow::*label) {
+  std::vector<std::pair<std::string, ErrorSummary>> summaries;
+  std::map<std::string, std::vector<double>> errors;
+  for (const ScoredRow& row : rows) {
+    if (!errors.contains(row.*label)) summaries.emplace_back(row.*label, ErrorSummary{});
+    errors[row.*label].push_back(row.error());
+  }
+  for (auto& [name, summary] : summaries) summary = summarise_errors(errors[name]);
+  return summaries;
+}
+
+std::vector<PlanChoice> choose_plans(const std::vector<ScoredRow>& rows) {
+  std::map<std::string, std::vector<std::size_t>> problems;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (!rows[i].problem.empty()) problems[rows[i].problem].push_back(i);
+  }
+  std::vector<PlanChoice> choices;
+  for (const auto& entry : problems) {
+    const std::vector<std::size_t>& plans = entry.second;
+    if (plans.size() < 2) continue;
+    const auto quickest = [&](Seconds ScoredRow::*time) {
+      return *std::min_element(plans.begin(), plans.end(),
+                               [&](auto a, auto b) { return rows[a].*time < rows[b].*time; });
+    };
+    const std::size_t picked = quickest(&ScoredRow::predicted);
+    const std::size_t best = quickest(&ScoredRow::measured);
+    choices.push_back({picked, best, plans.size(), rows[picked].measured / rows[best].measured - 1});
+  }
+  return choices;
+}
+
+Json summaries_json(const std::vector<std::pair<std::string, ErrorSummary>>& summaries) {
+  Json list = Json::array();
+  for (const auto& [name, summary] : summaries) {
+    list.push_back({{"name", name}});
+    list.back().update(to_json(summary));
+  }
+  return list;
+}
+
+}  // namespace
+
+std::size_t Validation::choices_within(double regret) const {
+  return std::count_if(choices.begin(), choices.end(),
+                       [&](const PlanChoice& choice) { return choice.regret <= regret; });
+}
+
+ScoredRow score(const MeasuredRun& run, const PassPrediction& prediction) {
+  const Job& job = run.scenario.job;
+  const Seconds measured = prediction.time / run.time_ratio(prediction.time, prediction.rate_per_gpu);
+  std::string problem = fmt::format("{} {}", run.row.source, name_of(run.row.pass));
+  for (const auto& [key, value] : run.scenario.keys) {
+    if (std::find(kPlanKeys.begin(), kPlanKeys.end(), key) == kPlanKeys.end()) problem += " " + value;
+  }
+  const int gpus = run.scenario.machine.gpus;
+  return {run.row.place,
+          run.row.source,
+          run.group,
+          fmt::format("{} x {}, {}, {} {} {}:{}x{}", gpus, run.scenario.machine.cluster.gpu.name,
+                      gpus > 1 ? fmt::format("{} {}", name_of(job.implementation), describe(job.split))
+                               : std::string(name_of(job.kernel)),
+                      describe_tokens(job.mask.tokens), name_of(job.mask.kind), job.shape.heads,
+                      job.shape.kv_heads, job.shape.head_dim),
+          std::string(name_of(run.row.pass)),
+          measured,
+          prediction.time,
+          prediction.low_time,
+          prediction.high_time,
+          run.impossibility().value_or(likely_cause(run, prediction, measured)),
+          problem};
+}
+
+Validation summarise_rows(std::vector<ScoredRow> rows) {
+  Validation validation{{}, summarise_by(rows, &ScoredRow::group), summarise_by(rows, &ScoredRow::source)};
+  std::vector<double> errors;
+  for (const ScoredRow& row : rows) {
+    errors.push_back(row.error());
+    validation.coverage += row.in_range() ? 1 / static_cast<double>(rows.size()) : 0;
+  }
+  validation.summary = summarise_errors(errors);
+  validation.choices = choose_plans(rows);
+  validation.rows = std::move(rows);
+  return validation;
+}
+
+Validation validate(const std::vector<std::filesystem::path>& files, const Settings& keys,
+                    std::optional<CollectiveKind> op) {
+  check_keys(keys);
+  Measurements all;
+  for (const std::filesystem::path& file : files) read_measurements(file, op, all);
+  for (RunMeasurement& row : all.runs) row.keys.overlay(keys);
+  for (CollectiveMeasurement& row : all.collectives) row.keys.overlay(keys);
+  const std::vector<MeasuredRun> runs = resolve_runs(all.runs);
+  std::vector<ScoredRow> rows(runs.size() + all.collectives.size());
+  if (rows.empty()) {
+    throw InputError("no timing is left to validate{}", all.notes.empty() ? "" : ": " + all.notes.back());
+  }
+  parallel_for(rows.size(), 0, [&](std::size_t i) {
+    if (i < runs.size()) {
+      const MeasuredRun& run = runs[i];
+      at_row(run.row.place, [&] { rows[i] = score(run, run.predict_with(*run.scenario.machine.profile)); });
+    } else {
+      const CollectiveMeasurement& row = all.collectives[i - runs.size()];
+      at_row(row.place, [&] { rows[i] = score(row); });
+    }
+  });
+  Validation validation = summarise_rows(std::move(rows));
+  validation.notes = std::move(all.notes);
+  return validation;
+}
+
+Json to_json(const Validation& validation) {
+  Json rows = Json::array();
+  for (const ScoredRow& row : validation.rows) {
+    rows.push_back({{"place", row.place},
+                    {"source", row.source},
+                    {"group", row.group},
+                    {"what", row.what},
+                    {"pass", row.pass},
+                    {"measured_ms", to_ms(row.measured)},
+                    {"predicted_ms", to_ms(row.predicted)},
+                    {"range_ms", {to_ms(row.low), to_ms(row.high)}},
+                    {"error", row.error()},
+                    {"flag", row.flag.empty() ? Json() : Json(row.flag)}});
+  }
+  Json choices = Json::array();
+  for (const PlanChoice& choice : validation.choices) {
+    choices.push_back({{"picked_row", choice.picked},
+                       {"best_row", choice.best},
+                       {"plans", choice.plans},
+                       {"regret", choice.regret}});
+  }
+  Json summary = to_json(validation.summary);
+  summary["in_range"] = validation.coverage;
+  summary["comparisons"] = validation.choices.size();
+  summary["picks_within_3_percent"] = validation.choices_within(kGoodChoice);
+  return {{"format", kResultFormat},
+          {"summary", summary},
+          {"sources", summaries_json(validation.sources)},
+          {"groups", summaries_json(validation.groups)},
+          {"choices", choices},
+          {"notes", validation.notes},
+          {"rows", rows}};
+}
+
+}  // namespace ringcast
