@@ -56,7 +56,8 @@ std::function<double(const Profile&)> kernel_error(const MeasuredRun& run) {
     std::vector<Seconds> times(packs.size());
     for (const Pass pass : passes_in(run.row.pass)) {
       const AttentionCost cost(KernelParameters::read(profile, job.kernel, pass),
-                               run.scenario.machine.cluster.gpu, job.kernel, pass, job.mask, job.shape);
+                               run.scenario.machine.cluster.gpu, job.kernel, pass, job.mask,
+                               job.shape);
       for (std::size_t i = 0; i < packs.size(); ++i) {
         times[i] += cost.time(packs[i].first, job.mask.tokens, job.mask.kv_tokens, job.shape.heads,
                               job.shape.kv_heads);
@@ -120,21 +121,33 @@ std::vector<Freedom> collective_freedoms(const Machine& machine, CollectiveKind 
 
 std::vector<Freedom> run_freedoms(const MeasuredRun& run, const Profile& prior) {
   const Job& job = run.scenario.job;
-  std::vector<Freedom> freedoms = link_freedoms(run.scenario.machine, true, 0.15);
+  // Someone else's runs do not overrule what was timed directly, on this kind of GPU or link.
+  std::vector<Freedom> freedoms;
+  const auto drop_known = [&](Basis strongest_to_move) {
+    std::erase_if(freedoms, [&](const Freedom& freedom) {
+      return run.row.published && prior.at(freedom.parameter).basis < strongest_to_move;
+    });
+  };
+  freedoms = link_freedoms(run.scenario.machine, true, 0.15);
+  drop_known(Basis::assumed);
   for (const Pass pass : passes_in(run.row.pass)) {
     const std::string prefix = KernelParameters::prefix(job.kernel, pass);
     freedoms.push_back({prefix + "efficiency", 0.1});
-    if (has_documents(job.mask.kind)) freedoms.push_back({prefix + "ragged_factor", 0.1});
+    if (has_documents(job.mask.kind)) {
+      freedoms.push_back({prefix + "empty_us", 1});
+      freedoms.push_back({prefix + "block_us", 0.3});
+    }
     if (job.shape.head_dim != 128) freedoms.push_back({prefix + "softmax_dim", 0.3});
   }
-  freedoms.push_back({"gpu.sm_sensitivity", 0.5});
-  // Someone else's runs do not overrule what was timed directly on this kind of GPU.
-  std::erase_if(freedoms, [&](const Freedom& freedom) {
-    return run.row.published && prior.at(freedom.parameter).basis == Basis::measured;
-  });
+  freedoms.push_back({"gpu.sm_sensitivity", 0.3, 1});
+  freedoms.push_back({"gpu.burst_gain", 0.7, 0.25});
+  drop_known(Basis::published);
   const std::string_view library = name_of(job.implementation);
   freedoms.push_back({fmt::format("{}.host_us", library), 0.7, 1e3, true});
   freedoms.push_back({fmt::format("{}.copy_efficiency", library), 0.4, 1, true});
+  if (reach_of(run.scenario.machine).network) {
+    freedoms.push_back({fmt::format("{}.channel_efficiency", library), 0.15, 1.5, true});
+  }
   return freedoms;
 }
 
@@ -175,20 +188,23 @@ std::vector<Observation> observe_collectives(const std::vector<CollectiveMeasure
            folds.fold_of(fmt::format("{} {} {}", name_of(row.kind), machine.gpus, row.size.value)),
            noise, collective_freedoms(machine, row.kind),
            [&row, machine, topology](const Profile& profile) {
-             return std::log(time_collective(priced_by(machine, profile), *topology, row.kind, row.size) /
-                             row.time);
+             return std::log(
+                 time_collective(priced_by(machine, profile), *topology, row.kind, row.size) /
+                 row.time);
            }});
     });
   }
   return observations;
 }
 
-std::vector<Observation> observe_runs(const std::vector<MeasuredRun>& runs, const Profiles& priors) {
+std::vector<Observation> observe_runs(const std::vector<MeasuredRun>& runs,
+                                      const Profiles& priors) {
   std::vector<Observation> observations;
   for (const MeasuredRun& run : runs) {
     if (run.scenario.machine.gpus == 1) continue;
     observations.push_back({run.gpu(), run.row.source, run.row.published, run.group, 0.02,
-                            run_freedoms(run, priors.at(run.gpu())), [&run](const Profile& profile) {
+                            run_freedoms(run, priors.at(run.gpu())),
+                            [&run](const Profile& profile) {
                               const PassPrediction pass = run.predict_with(profile);
                               return std::log(run.time_ratio(pass.time, pass.rate_per_gpu));
                             }});

@@ -19,12 +19,13 @@ double padded_dim(const Shape& shape) {
 
 }  // namespace
 
-const std::array<KernelParameters::Field, 11>& KernelParameters::fields() {
+const std::array<KernelParameters::Field, 12>& KernelParameters::fields() {
   using P = KernelParameters;
-  static constexpr std::array<Field, 11> kFields{{{"efficiency", &P::efficiency},
+  static constexpr std::array<Field, 12> kFields{{{"efficiency", &P::efficiency},
                                                   {"softmax_dim", &P::softmax_dim},
                                                   {"block_us", &P::block_us},
                                                   {"edge_us", &P::edge_us},
+                                                  {"empty_us", &P::empty_us},
                                                   {"tail", &P::tail},
                                                   {"idle_cost", &P::idle_cost},
                                                   {"launch_us", &P::launch_us},
@@ -93,7 +94,8 @@ Seconds AttentionCost::time(const Work& work, Index query_rows, Index key_rows, 
     const double alike = std::clamp(2 * mean / longest - 1, 0.0, 1.0);
     const double makespan = std::max(
         longest, alike * std::ceil(blocks / sms_) * mean + (1 - alike) * (even + p.tail * longest));
-    busy = even + p.idle_cost * (makespan - even);
+    const double empty = as_double(std::max<Index>(0, work.slices * load.widest - load.blocks));
+    busy = even + p.idle_cost * (makespan - even) + empty * copies * p.empty_us * 1e-6 / sms_;
   }
 
   const double dim = (shape_.head_dim + shape_.v_head_dim) / 2.0;

@@ -2,14 +2,16 @@
 //
 //   tile     = tile FLOPs / (peak per SM x efficiency) x (1 + softmax_dim / head size) x variant
 //   block    = its tiles x tile + block_us (+ edge_us if a diagonal crosses it)
-//   even     = all blocks / SMs
+//   even     = (all blocks + empty blocks x empty_us) / SMs
 //   makespan = whole waves if blocks are alike; even + tail x the longest block as they differ
 //   time     = launch_us + even + idle_cost x (makespan - even) + row traffic / memory bandwidth
 //
 // It is the sustained time, at the power limit. An idle SM lends its power to the busy ones, which
 // is why idle_cost is below 1. Row traffic is the work outside the tile loop: backward, clearing
-// and converting the fp32 dQ, and summing each KV head's gradient over its query heads. Where
-// slices share rows, a kernel that cannot merge them pays for the merge as a copy.
+// and converting the fp32 dQ, and summing each KV head's gradient over its query heads. A
+// variable-length call launches as many blocks for each slice as the widest needs, which is where
+// empty ones come from. Where slices share rows, a kernel that cannot merge them pays for the merge
+// as a copy.
 #pragma once
 
 #include <array>
@@ -26,6 +28,7 @@ struct KernelParameters {
   double softmax_dim;
   double block_us;
   double edge_us;
+  double empty_us;
   double tail;
   double idle_cost;
   double launch_us;
@@ -35,7 +38,7 @@ struct KernelParameters {
   double window_factor;  // Of the variant that bounds keys on both sides.
 
   using Field = std::pair<std::string_view, double KernelParameters::*>;
-  static const std::array<Field, 11>& fields();
+  static const std::array<Field, 12>& fields();
   static std::string prefix(Kernel kernel, Pass pass);  // "cudnn.forward."
   static KernelParameters read(const Profile& profile, Kernel kernel, Pass pass);
 };

@@ -10,6 +10,7 @@ namespace {
 constexpr int kNvlinkChannels = 32;
 constexpr int kSpanningChannels = 16;
 constexpr int kPcieChannels = 4;
+constexpr int kMostSms = 64;
 constexpr int kChannelsPerNic = 4;
 constexpr double kNicRatePerChannel = 14e9;
 constexpr Bytes kNvlinkChunk{512 << 10};
@@ -131,12 +132,13 @@ void Nccl::add_send(int rank, int peer, Bytes bytes, Bytes message,
                          static_cast<float>(channels * channel_rate),
                          static_cast<std::int32_t>(to_ticks(delay))});
   ++task.sends;
-  task.sms += channels;
+  task.sms = static_cast<std::int16_t>(std::min(task.sms + channels, kMostSms));
 }
 
 void Nccl::finish_exchange(int rank, int most_sms, Task& task, Batch& batch) const {
   task.kind = TaskKind::exchange;
-  task.sms = std::clamp(task.sms, 1, most_sms);
+  task.sms = static_cast<std::int16_t>(std::clamp<int>(task.sms, 1, most_sms));
+  if (task.send_sms >= task.sms) task.send_sms = 0;
   const Tick more_peers = to_ticks(parameters_.peer_start * std::max(0, task.sends - 1));
   std::array<double, 3> rates{};
   for (Send& send : std::span(batch.sends).last(task.sends)) {
@@ -170,7 +172,7 @@ void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& tas
   for_each_peer(exchange.sends, [&](int peer, Bytes bytes, Bytes message) {
     add_send(rank, peer, bytes, message, between(peer), task, batch);
   });
-  // In one communicator a send and a receive share their channels; paired ones each have their own.
+
   int receiving_sms = 0;
   for_each_peer(exchange.receives, [&](int peer, Bytes bytes, Bytes message) {
     batch.receives.push_back({peer, bytes});
@@ -185,9 +187,15 @@ void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& tas
     finish_exchange(rank, kNativeSms, task, batch);
     return;
   }
-  task.sms = exchange.paired ? task.sms + receiving_sms : std::max(task.sms, receiving_sms);
-  finish_exchange(rank, exchange.paired ? 2 * kNvlinkChannels : between(rank).channels, task,
-                  batch);
+  // A send and a receive share their channels, unless they are paired or fall in different rounds.
+  const bool separate =
+      task.sends == 1 && task.receives == 1 &&
+      (exchange.paired || cluster_.transport(rank, batch.sends.back().peer) !=
+                              cluster_.transport(rank, batch.receives.back().peer));
+  if (separate) task.send_sms = task.sms;
+  task.sms = static_cast<std::int16_t>(std::min(
+      separate ? task.sms + receiving_sms : std::max<int>(task.sms, receiving_sms), kMostSms));
+  finish_exchange(rank, exchange.paired ? kMostSms : between(rank).channels, task, batch);
 }
 
 void Nccl::price(int rank, const Collective& collective, Task& task, Batch& batch) {

@@ -73,8 +73,6 @@ class Planner {
     const double local_hop = protocol.hop.at(static_cast<std::size_t>(c_.local)) * p_.hop_scale;
     const double network_hop = protocol.hop[2] * p_.network_hop_scale;
     const double depth = std::bit_width(static_cast<unsigned>(c_.nodes)) - 1;
-    // In a double binary tree a node is inner in one tree, and a leaf in the other.
-    const double tree_bytes = c_.nodes > 2 ? 2 * size_ : size_;
 
     Traffic traffic{};
     double hops = 0;
@@ -84,10 +82,13 @@ class Planner {
       traffic = {bytes / p_.ring_efficiency, bytes};
       hops = laps * ((ranks - c_.nodes) * local_hop + (c_.nodes - 1) * network_hop);
     } else if (protocol.algorithm == Algorithm::tree) {
-      traffic = {2 * size_ / p_.tree_efficiency, tree_bytes / p_.tree_efficiency};
+      // Up the tree and down again.
+      traffic = {2 * size_ / p_.tree_efficiency, 2 * size_ / p_.tree_efficiency};
       hops = 2 * ((per_node - 1) * local_hop + depth * network_hop);
     } else {
-      traffic = {size_ * (1 + 1 / per_node) / p_.switch_efficiency, tree_bytes};
+      // Two nodes just trade their sums.
+      traffic = {size_ * (1 + 1 / per_node) / p_.switch_efficiency,
+                 c_.nodes > 2 ? 2 * size_ : size_};
       hops = local_hop + 2 * depth * network_hop;
     }
     traffic.local_bytes /= protocol.payload;
@@ -133,7 +134,8 @@ void price_ring_or_tree(const NcclParameters& parameters, const Cluster& cluster
   task.kind = TaskKind::collective;
   task.group = group;
   task.sms = communicator.nodes > 1 ? kManyNodeChannels : kOneNodeChannels;
-  if (communicator.local == LinkKind::pcie) task.sms = communicator.channels;
+  if (communicator.local == LinkKind::pcie)
+    task.sms = static_cast<std::int16_t>(communicator.channels);
   if (group.size == 1) return;
 
   const Traffic traffic = Planner(parameters, cluster, communicator, kind, size).quickest();

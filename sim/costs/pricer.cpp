@@ -21,6 +21,13 @@ AttentionCost cost_of(const Job& job, const Cluster& cluster, const Profile& pro
           job.habits().reserved_sms};
 }
 
+NcclParameters nccl_under(Implementation library, const Profile& profile) {
+  NcclParameters parameters = NcclParameters::read(profile);
+  parameters.channel_rate[static_cast<std::size_t>(LinkKind::network)] *=
+      profile.at(fmt::format("{}.channel_efficiency", name_of(library))).value;
+  return parameters;
+}
+
 }  // namespace
 
 class Pricer::Visitor {
@@ -38,9 +45,13 @@ class Pricer::Visitor {
 
   void operator()(const Move& move) {
     const Index rows = move.tokens->rows();
-    copy(traffic_of(move.from, rows) + traffic_of(move.to, rows) * (move.add ? 2 : 1));
+    const double traffic =
+        traffic_of(move.from, rows) + traffic_of(move.to, rows) * (move.add ? 2 : 1);
+    if (move.add && move.from.type == move.to.type && move.tokens == move.to.layout)
+      return stream_through(traffic);
+    copy(traffic);
   }
-  void operator()(const Fill& fill) { copy(traffic_of(fill.view)); }
+  void operator()(const Fill& fill) { stream_through(traffic_of(fill.view)); }
   void operator()(const Permute& permute) {
     copy(traffic_of(permute.whole) + traffic_of(permute.split));
   }
@@ -55,7 +66,7 @@ class Pricer::Visitor {
     const Flops flops{2 * static_cast<double>(matmul.rows) * static_cast<double>(matmul.inner) *
                       static_cast<double>(matmul.columns)};
     // With it goes the sum over tokens that gives the bias its gradient.
-    copy(2 * static_cast<double>(matmul.inner * matmul.columns), 2);
+    stream_through(2 * static_cast<double>(matmul.inner * matmul.columns));
     batch_.tasks.back().duration += to_ticks(flops / pricer_.matmul_rate_);
     batch_.tasks.back().boost = 0;
   }
@@ -83,6 +94,8 @@ class Pricer::Visitor {
   void copy(double traffic, int launches = 1) {
     batch_.tasks.push_back(pricer_.copy_task(traffic, launches));
   }
+  // Filling, and adding like to like, run at the speed of a plain copy in every library.
+  void stream_through(double traffic) { copy(traffic * pricer_.library_efficiency_); }
 
   void attend(const AttentionCost& cost, const AttentionCall& call) {
     const Index queries = call.queries->rows();
@@ -117,7 +130,7 @@ Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, i
       block_sparse_(is_block_sparse(job.mask.kind)),
       forward_(cost_of(job, cluster, profile, Pass::forward)),
       backward_(cost_of(job, cluster, profile, Pass::backward)),
-      nccl_(NcclParameters::read(profile), cluster, nccl_minor) {
+      nccl_(nccl_under(job.implementation, profile), cluster, nccl_minor) {
   const auto value = [&](std::string_view name) { return profile.at(name).value; };
   const auto of_library = [&](std::string_view name) {
     return value(fmt::format("{}.{}", name_of(job.implementation), name));
@@ -125,8 +138,10 @@ Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, i
   options_.link_efficiency = NcclParameters::read(profile).link_efficiency;
   options_.power_recovery = value("gpu.power_recovery");
   options_.power_reserve = microseconds(value("gpu.power_reserve_us"));
-  seconds_per_byte_ = 1 / (cluster.gpu.memory_bandwidth.value * value("gpu.copy_efficiency") *
-                           of_library("copy_efficiency"));
+  options_.rest = habits_.rest;
+  library_efficiency_ = of_library("copy_efficiency");
+  seconds_per_byte_ =
+      1 / (cluster.gpu.memory_bandwidth.value * value("gpu.copy_efficiency") * library_efficiency_);
   kernel_gap_ = value("gpu.gap_us") * 1e-6;
   matmul_rate_ = cluster.gpu.peak * value("gpu.matmul_efficiency");
   burst_gain_ = std::min(value("gpu.burst_gain"), 0.5);

@@ -44,6 +44,7 @@ class Pricer {
   AttentionCost backward_;
   Nccl nccl_;
   EngineOptions options_;
+  double library_efficiency_;
   double seconds_per_byte_;
   double kernel_gap_;
   FlopRate matmul_rate_;

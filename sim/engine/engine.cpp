@@ -51,6 +51,8 @@ class Engine {
         sms_(topology.cluster().gpu.sms),
         flows_(topology, options.link_efficiency, events_),
         ranks_(topology.gpus()) {
+    for (RankState& state : ranks_)
+      state.power = options.rest.count() * options.power_recovery * 1e9;
     for (const auto& [rank, speed] : topology.cluster().gpu_speeds) {
       if (rank < topology.gpus()) ranks_[rank].speed = speed;
     }
@@ -180,8 +182,8 @@ class Engine {
 
     stream.posted = true;
     ++state.posted;
-    state.held_sms += task.sms;
-    state.memory_load += task.memory_share;
+    state.held_sms += stream.held_sms = task.sms;
+    state.memory_load += stream.memory_load = task.memory_share;
     if (task.kind == TaskKind::exchange) {
       post_exchange(rank, index);
     } else {
@@ -303,8 +305,18 @@ class Engine {
     for (const int rank : {ends.sender, ends.receiver}) {
       RankState& state = ranks_[rank];
       --state.flowing;
-      if (--state.streams[ends.stream].open == 0) {
+      StreamState& stream = state.streams[ends.stream];
+      if (--stream.open == 0) {
         end_transfer(rank, ends.stream);
+      } else if (const Task& task = stream.front(); task.send_sms > 0) {
+        const int freed = rank == ends.sender ? task.send_sms : task.sms - task.send_sms;
+        const float relief =
+            task.memory_share * static_cast<float>(freed) / static_cast<float>(task.sms);
+        state.held_sms -= freed;
+        stream.held_sms -= freed;
+        state.memory_load -= relief;
+        stream.memory_load -= relief;
+        mark_due(rank);
       } else if (state.flowing == 0) {
         update_activity(state);
       }
@@ -323,8 +335,8 @@ class Engine {
     StreamState& stream = state.streams[index];
     const Task& task = stream.front();
     stream.posted = false;
-    state.held_sms -= task.sms;
-    state.memory_load = --state.posted == 0 ? 0 : state.memory_load - task.memory_share;
+    state.held_sms -= stream.held_sms;
+    state.memory_load = --state.posted == 0 ? 0 : state.memory_load - stream.memory_load;
     stream.sends.pop(task.sends);
     stream.receives.pop(task.receives);
     finish_task(rank, index);

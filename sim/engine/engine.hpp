@@ -27,6 +27,7 @@ struct EngineOptions {
   // A GPU at its power limit earns this much kernel boost for each idle second, up to the reserve.
   double power_recovery = 0;
   Seconds power_reserve{};
+  Seconds rest{};                          // For which the GPUs have been idle at the start.
   std::function<void(const Span&)> trace;  // Called as each task ends, if set.
 };
 

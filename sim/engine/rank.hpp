@@ -24,6 +24,8 @@ struct StreamState {
   std::int32_t open = 0;     // Messages of the front task still to arrive.
   std::int32_t arrived = 0;  // On a collective's first member: members that have posted.
   bool posted = false;       // The front task is a transfer, and has started.
+  int held_sms = 0;
+  float memory_load = 0;
   Tick begin = 0;
   Fifo<Send> sends;
   Fifo<Receive> receives;

@@ -42,6 +42,14 @@ Layout layout_of(const Problem& problem) {
   return {split.layout, per_document ? problem.mask.documents() : whole, split.ring, split.ulysses};
 }
 
+Seating seating_of(const Split& split, const Habits& habits) {
+  if (split.strategy != Strategy::loongtrain) return {habits.single_ring_is_outer ? 1 : split.ring};
+  const int window = split.inner_ring;
+  const bool can_interleave =
+      window > 1 && window < 8 && split.ring % (2 * window) == 0 && split.ring_group(0).stride == 1;
+  return {window, habits.interleaves_windows && can_interleave};
+}
+
 // Whether no shard sees more than a quarter of the others' keys. Below that, sending each its own
 // beats an all-gather, although the all-gather has every NIC and channel to itself.
 bool needs_few_keys(const Mask& mask, const Layout& layout) {
@@ -61,6 +69,7 @@ class Sharded final : public Distribution {
   explicit Sharded(const Problem& problem)
       : split_(problem.job.split),
         habits_(problem.habits),
+        seating_(seating_of(split_, habits_)),
         sharding_(problem.mask, layout_of(problem), problem.tiling) {
     if (split_.strategy != Strategy::allgather) return;
     if (!habits_.skips_needless || !needs_few_keys(problem.mask, sharding_.layout())) {
@@ -74,7 +83,7 @@ class Sharded final : public Distribution {
 
   [[nodiscard]] Index padded_tokens() const override { return sharding_.layout().padded_tokens(); }
   [[nodiscard]] const TokenSet& queries(int member) const override {
-    return sharding_.shard(member);
+    return sharding_.shard(seating_.member_at(member));
   }
   [[nodiscard]] std::unique_ptr<Part> part(Builder& builder, Group group,
                                            Range kv_heads) const override {
@@ -83,15 +92,13 @@ class Sharded final : public Distribution {
     }
     if (staged_) return std::make_unique<StagedAttention>(builder, habits_, *staged_, group);
     if (gather_) return std::make_unique<AllGather>(builder, habits_, *gather_, group);
-    const int plain_window = habits_.single_ring_is_outer ? 1 : group.size;
-    return std::make_unique<Ring>(
-        builder, habits_, sharding_, kv_heads, group,
-        split_.strategy == Strategy::loongtrain ? split_.inner_ring : plain_window);
+    return std::make_unique<Ring>(builder, habits_, sharding_, kv_heads, group, seating_);
   }
 
  private:
   const Split& split_;
   const Habits& habits_;
+  Seating seating_;
   Sharding sharding_;
   std::optional<GatherPlan> gather_;
   std::optional<StagedPlan> staged_;

@@ -86,7 +86,7 @@ class DocumentByDocument final : public Part {
                                           assignment.sharding->work(kv_heads).at(0, 0));
     }
     return std::make_unique<Ring>(builder(), habits(), *assignment.sharding, kv_heads,
-                                  group_.subgroup(assignment.crew), assignment.crew.size);
+                                  group_.subgroup(assignment.crew), Seating{assignment.crew.size});
   }
 
   void reach_round(std::size_t round) {

@@ -12,6 +12,9 @@ using enum Kernel;
 using Masks = std::vector<MaskKind>;
 using Kernels = std::vector<Kernel>;
 
+// Clearing 256 MB to flush the L2 cache, and all-reducing it over NVLink as a barrier.
+constexpr Seconds kFlushAndBarrier = microseconds(1200);
+
 Masks first_masks(MaskKind last) {
   Masks masks = all_of<MaskKind>();
   masks.resize(static_cast<std::size_t>(last) + 1);
@@ -49,7 +52,8 @@ Library longca_bench() {
                    .gradient_route = GradientRoute::reversed,
                    .paired = true,
                    .gathers_visible_keys = true,
-                   .projection_products = 2},
+                   .projection_products = 2,
+                   .rest = kFlushAndBarrier},
                   {{ulysses, {}, benchmark_masks(), kernels, true}}};
   for (const Strategy strategy : {ring, allgather, usp, loongtrain}) {
     library.offers.push_back({strategy, {zigzag}, benchmark_masks(), kernels});
@@ -112,6 +116,7 @@ Library intern_evo() {
   library.habits.gradient_wire = GradientWire::fp32_in_first_window;
   library.habits.one_communicator = false;
   library.habits.single_ring_is_outer = true;
+  library.habits.interleaves_windows = true;
   for (const Strategy strategy : {ring, usp, loongtrain}) {
     library.offers.push_back({strategy, {zigzag}, {causal}, {fa2}, true});
   }
@@ -126,6 +131,7 @@ Library transformer_engine() {
   habits.gathers_visible_keys = false;
   habits.merge_launches = 2;
   habits.projection_products = 0;
+  habits.rest = {};
   return {"TransformerEngine 2.8",
           27,
           habits,
@@ -160,7 +166,8 @@ Habits habits_of(Implementation implementation, Strategy strategy, Kernel kernel
               .reserved_sms = habits.native_cast ? 0 : 4,
               .native_cast = habits.native_cast,
               .kernel_sums = true,
-              .projection_products = habits.projection_products};
+              .projection_products = habits.projection_products,
+              .rest = habits.rest};
   }
   return habits;
 }

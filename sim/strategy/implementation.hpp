@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/strategy/split.hpp"
+#include "sim/support/units.hpp"
 #include "sim/workload/kernels.hpp"
 
 namespace ringcast {
@@ -52,6 +53,7 @@ struct Habits {
   bool one_communicator = false;      // KV and dKV queue behind each other.
   bool paired = false;                // Ungrouped send and receive.
   bool single_ring_is_outer = false;  // A plain ring is a double ring with windows of one.
+  bool interleaves_windows = false;   // Seats a small window on every other GPU, to use more NICs.
   bool contiguous_per_document = false;
   bool gathers_visible_keys = false;  // All-gather hands each kernel only the keys that it sees.
   // Transfers start beside a running kernel, through stream priority or SMs left free.
@@ -61,6 +63,7 @@ struct Habits {
   bool kernel_sums = false;  // The attention kernel itself merges into the fp32 sums.
   // Matrix products of width 1,024 that the benchmark's backward timing runs through.
   int projection_products = 0;
+  Seconds rest{};  // That its benchmark gives the GPU before each timed call.
 };
 
 // What a library accepts for one strategy. No layouts means that the strategy has its own.

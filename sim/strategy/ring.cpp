@@ -6,9 +6,9 @@
 namespace ringcast {
 
 Ring::Ring(Builder& builder, const Habits& habits, const Sharding& sharding, Range kv_heads,
-           Group group, int window)
+           Group group, Seating seating)
     : Part(builder, habits),
-      tour_(habits, sharding, sharding.work(kv_heads), group, builder.rank(), window) {}
+      tour_(habits, sharding, sharding.work(kv_heads), group, builder.rank(), seating) {}
 
 Steps Ring::forward(Tensors& tensors) {
   Builder& b = builder();

@@ -13,7 +13,7 @@ namespace ringcast {
 class Ring final : public Part {
  public:
   Ring(Builder& builder, const Habits& habits, const Sharding& sharding, Range kv_heads,
-       Group group, int window);
+       Group group, Seating seating);
 
   Steps forward(Tensors& tensors) override;
   Steps backward(Tensors& tensors) override;

@@ -5,6 +5,25 @@
 
 namespace ringcast {
 
+// Which of a group's ranks is which member of its ring. Interleaved, each two windows take the even
+// and the odd ranks of a stretch, so the sends that leave a node do not start from neighbours,
+// which often share a NIC.
+struct Seating {
+  int window = 1;
+  bool interleaved = false;
+
+  [[nodiscard]] int index_of(int member) const {
+    if (!interleaved) return member;
+    const int within = member % (2 * window);
+    return member - within + within % window * 2 + within / window;
+  }
+  [[nodiscard]] int member_at(int index) const {
+    if (!interleaved) return index;
+    const int within = index % (2 * window);
+    return index - within + within % 2 * window + within / 2;
+  }
+};
+
 // The order in which a ring's members see each other's KV blocks, from one member's side.
 //
 // Members form windows of `window` neighbours. Blocks go round a window on the inner ring, and then
@@ -12,13 +31,14 @@ namespace ringcast {
 class Tour {
  public:
   Tour(const Habits& habits, const Sharding& sharding, const WorkTable& work, Group group, int rank,
-       int window)
+       Seating seating)
       : habits_(habits),
         sharding_(sharding),
         work_(work),
         group_(group),
-        self_(group.index_of(rank)),
-        window_(window),
+        seating_(seating),
+        self_(seating.member_at(group.index_of(rank))),
+        window_(seating.window),
         selective_(habits.skips_needless && !work.is_dense()) {}
 
   [[nodiscard]] int self() const { return self_; }
@@ -37,10 +57,13 @@ class Tour {
 
   // Blocks that skip members go straight to the next, which only the whole ring's group reaches.
   [[nodiscard]] Group inner_group() const {
-    return selective_ ? group_ : group_.subgroup({self_ - self_ % window_, 1, window_});
+    if (selective_) return group_;
+    return group_.subgroup(
+        {seating_.index_of(self_ - self_ % window_), seating_.interleaved ? 2 : 1, window_});
   }
   [[nodiscard]] Group outer_group() const {
-    return selective_ ? group_ : group_.subgroup({self_ % window_, window_, steps() / window_});
+    if (selective_ || seating_.interleaved) return group_;
+    return group_.subgroup({self_ % window_, window_, steps() / window_});
   }
 
   [[nodiscard]] bool has_work(int block) const {
@@ -59,12 +82,15 @@ class Tour {
   }
 
   void send(Builder& builder, int member, const Kv& kv) const {
-    for_each_region(kv, [&](Region region) { builder.send(group_.rank(member), region); });
+    for_each_region(
+        kv, [&](Region region) { builder.send(group_.rank(seating_.index_of(member)), region); });
   }
   // Into a new buffer for the block's tokens.
   Kv receive(Builder& builder, int member, const Kv& form, int block) const {
     const Kv kv = builder.allocate(form.over(tokens(block)));
-    for_each_region(kv, [&](Region region) { builder.receive(group_.rank(member), region); });
+    for_each_region(kv, [&](Region region) {
+      builder.receive(group_.rank(seating_.index_of(member)), region);
+    });
     return kv;
   }
 
@@ -95,6 +121,7 @@ class Tour {
   const Sharding& sharding_;
   const WorkTable& work_;
   Group group_;
+  Seating seating_;
   int self_;
   int window_;
   bool selective_;

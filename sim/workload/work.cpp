@@ -78,26 +78,36 @@ void add_load(TileLoad& sum, const TileLoad& load, std::int64_t times) {
 
 void Work::add_sums(const Work& other, std::int64_t times) {
   pairs += times * other.pairs;
+  slices += times * other.slices;
   query_rows += times * other.query_rows;
   key_rows += times * other.key_rows;
   add_load(forward, other.forward, times);
   add_load(backward, other.backward, times);
 }
 
-void Work::raise_longest(const Work& other) {
+void Work::raise_maxima(const Work& other) {
   forward.longest = std::max(forward.longest, other.forward.longest);
   backward.longest = std::max(backward.longest, other.backward.longest);
+  forward.widest = std::max(forward.widest, other.forward.widest);
+  backward.widest = std::max(backward.widest, other.backward.widest);
 }
 
 Work& Work::operator+=(const Work& other) {
   add_sums(other);
-  raise_longest(other);
+  raise_maxima(other);
   return *this;
 }
 
 Work count_slice(const Slice& local, const Tiling& tiling) {
-  return {local.pairs(), local.queries.size(), local.keys.size(), slice_load(local, tiling.forward),
-          slice_load(local.transposed(), tiling.backward)};
+  Work work{local.pairs(),
+            local.queries.size(),
+            local.keys.size(),
+            slice_load(local, tiling.forward),
+            slice_load(local.transposed(), tiling.backward),
+            1};
+  work.forward.widest = work.forward.blocks;
+  work.backward.widest = work.backward.blocks;
+  return work;
 }
 
 Work count_blocks(std::span<const BlockPiece> queries, const BlockMap::KeyCounts& keys,

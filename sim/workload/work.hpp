@@ -37,6 +37,7 @@ struct TileLoad {
   std::int64_t blocks = 0;        // Thread blocks with at least one tile.
   std::int64_t edged_blocks = 0;  // Those of slices with a diagonal edge.
   std::int64_t longest = 0;       // Tiles of the busiest one.
+  std::int64_t widest = 0;        // Thread blocks of the slice that has most.
   friend bool operator==(const TileLoad&, const TileLoad&) = default;
 };
 
@@ -48,10 +49,11 @@ struct Work {
   std::int64_t key_rows = 0;
   TileLoad forward;
   TileLoad backward;
+  std::int64_t slices = 0;  // That have their own grid of tiles.
 
-  // Adds `times` copies of `other`, leaving `longest` alone.
+  // Adds `times` copies of `other`, leaving the maxima alone.
   void add_sums(const Work& other, std::int64_t times = 1);
-  void raise_longest(const Work& other);
+  void raise_maxima(const Work& other);
   Work& operator+=(const Work& other);
   friend bool operator==(const Work&, const Work&) = default;
 };

@@ -83,7 +83,9 @@ void WorkTable::fill_by_slices(std::span<const Slice> slices, const Layout& layo
   for (std::size_t i = 0; i < cells_.size(); ++i) {
     if (i % columns_ > 0) cells_[i].add_sums(cells_[i - 1]);
     for (TileLoad* load : {&cells_[i].forward, &cells_[i].backward}) {
-      if (load->tiles > 0) load->longest = std::max<std::int64_t>(load->longest, 1);
+      if (load->tiles == 0) continue;
+      load->longest = std::max<std::int64_t>(load->longest, 1);
+      load->widest = std::max<std::int64_t>(load->widest, 1);
     }
   }
 }
@@ -135,9 +137,10 @@ void WorkTable::add_to_row(int row, int first_column, int end_column, const Work
   cells_[cell(row, first_column)].add_sums(work);
   cells_[cell(row, end_column)].add_sums(work, -1);
   // A maximum cannot be kept as differences, but few slices are longer than one tile a shard.
-  if (work.forward.longest <= 1 && work.backward.longest <= 1) return;
+  const auto is_small = [](const TileLoad& load) { return load.longest <= 1 && load.widest <= 1; };
+  if (is_small(work.forward) && is_small(work.backward)) return;
   for (int column = first_column; column < end_column; ++column) {
-    cells_[cell(row, column)].raise_longest(work);
+    cells_[cell(row, column)].raise_maxima(work);
   }
 }
 
