@@ -132,12 +132,12 @@ void Nccl::add_send(int rank, int peer, Bytes bytes, Bytes message,
                          static_cast<float>(channels * channel_rate),
                          static_cast<std::int32_t>(to_ticks(delay))});
   ++task.sends;
-  task.sms = static_cast<std::int16_t>(std::min(task.sms + channels, kMostSms));
+  task.sms = std::min(task.sms + channels, kMostSms);
 }
 
 void Nccl::finish_exchange(int rank, int most_sms, Task& task, Batch& batch) const {
   task.kind = TaskKind::exchange;
-  task.sms = static_cast<std::int16_t>(std::clamp<int>(task.sms, 1, most_sms));
+  task.sms = std::clamp(task.sms, 1, most_sms);
   if (task.send_sms >= task.sms) task.send_sms = 0;
   const Tick more_peers = to_ticks(parameters_.peer_start * std::max(0, task.sends - 1));
   std::array<double, 3> rates{};
@@ -193,8 +193,8 @@ void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& tas
       (exchange.paired || cluster_.transport(rank, batch.sends.back().peer) !=
                               cluster_.transport(rank, batch.receives.back().peer));
   if (separate) task.send_sms = task.sms;
-  task.sms = static_cast<std::int16_t>(std::min(
-      separate ? task.sms + receiving_sms : std::max<int>(task.sms, receiving_sms), kMostSms));
+  task.sms =
+      std::min(separate ? task.sms + receiving_sms : std::max(task.sms, receiving_sms), kMostSms);
   finish_exchange(rank, exchange.paired ? kMostSms : between(rank).channels, task, batch);
 }
 

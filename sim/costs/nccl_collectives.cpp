@@ -134,8 +134,7 @@ void price_ring_or_tree(const NcclParameters& parameters, const Cluster& cluster
   task.kind = TaskKind::collective;
   task.group = group;
   task.sms = communicator.nodes > 1 ? kManyNodeChannels : kOneNodeChannels;
-  if (communicator.local == LinkKind::pcie)
-    task.sms = static_cast<std::int16_t>(communicator.channels);
+  if (communicator.local == LinkKind::pcie) task.sms = communicator.channels;
   if (group.size == 1) return;
 
   const Traffic traffic = Planner(parameters, cluster, communicator, kind, size).quickest();

@@ -63,9 +63,9 @@ struct Task {
   float sm_share = 0;
   float memory_share = 0;
 
-  std::int16_t sms = 0;  // Held by a transfer from when it is posted.
+  std::int32_t sms = 0;  // Held by a transfer from when it is posted.
   // If set, one send holds this many of them and one receive the rest, each until it is done.
-  std::int16_t send_sms = 0;
+  std::int32_t send_sms = 0;
   std::int32_t sends = 0;
   std::int32_t receives = 0;
   Group group;  // Of a collective.
