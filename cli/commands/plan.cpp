@@ -5,7 +5,6 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/commands/outputs.hpp"
-#include "cli/commands/prediction_text.hpp"
 #include "cli/commands/step_text.hpp"
 #include "cli/table.hpp"
 #include "sim/planning/launch.hpp"
@@ -38,7 +37,7 @@ std::string plan_table(const Plan& plan, const PlanOptions& options) {
     const bool is_new = shown.insert(prediction.scenario.job.split.strategy).second;
     if (!is_new && !options.exhaustive && i >= std::max(kPlansShown, options.top)) continue;
     rows.push_back({i < search.ranked ? std::to_string(i + 1) : "-",
-                    describe_split(prediction.scenario.job.split), describe(total.time),
+                    describe(prediction.scenario.job.split), describe(total.time),
                     i == 0 ? "" : percent(total.time / best - 1),
                     fmt::format("{:.1f}", to_tflops(total.rate_per_gpu)),
                     describe(total.peak_memory), describe(plan.memory_limit - total.peak_memory),

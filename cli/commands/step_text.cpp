@@ -1,6 +1,5 @@
 #include "cli/commands/step_text.hpp"
 
-#include "cli/commands/prediction_text.hpp"
 #include "cli/table.hpp"
 
 namespace ringcast::cli {
@@ -17,7 +16,7 @@ void add_step_times(const StepEstimate& step, std::vector<Row>& rows) {
         fmt::format("{} each, {}", describe(kind.prediction.total.time), name_of(job.mask.kind));
     if (kind.least_sent) {
       text += fmt::format(", by {}; sends {} forward, where contiguous shards need {}",
-                          describe_split(job.split), describe(kind.prediction.forward.sent),
+                          describe(job.split), describe(kind.prediction.forward.sent),
                           describe(*kind.least_sent));
     }
     rows.push_back({fmt::format("    {} layers", kind.layers), text});

@@ -7,7 +7,6 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/commands/outputs.hpp"
-#include "cli/commands/prediction_text.hpp"
 #include "cli/table.hpp"
 #include "sim/planning/rows.hpp"
 #include "sim/support/text.hpp"
@@ -54,7 +53,7 @@ std::string sweep_text(const Sweep& sweep, bool replanned) {
     Row& row = rows.emplace_back();
     for (const auto& [key, value] : point.values) row.push_back(excerpt(value));
     if (point.prediction) {
-      if (replanned) row.push_back(describe_split(point.prediction->scenario.job.split));
+      if (replanned) row.push_back(describe(point.prediction->scenario.job.split));
       for (std::string& cell : figures_of(point, with_steps)) row.push_back(std::move(cell));
       continue;
     }

@@ -20,7 +20,9 @@ void expand_range(Axis& axis, std::string_view item) {
   const std::string_view first = trim(item.substr(0, dots));
   std::string_view last = trim(item.substr(dots + 2));
   std::string_view step = "x2";
-  if (const std::size_t colon = last.rfind(':'); colon != std::string_view::npos) {
+  // A ratio such as 4:1 has a colon of its own.
+  const bool is_ratio = axis.key == "oversubscription" && last.ends_with(":1");
+  if (const std::size_t colon = last.rfind(':'); colon != std::string_view::npos && !is_ratio) {
     step = trim(last.substr(colon + 1));
     last = trim(last.substr(0, colon));
   }

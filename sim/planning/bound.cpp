@@ -1,5 +1,6 @@
 #include "sim/planning/bound.hpp"
 
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -14,13 +15,18 @@ constexpr double kRounding = 2;
 
 double in_ticks(Tick ticks) { return static_cast<double>(ticks); }
 
-// The least time that one rank's transfers take, in ticks.
+struct TransferTicks {
+  double sending = 0;
+  double receiving = 0;
+};
+
+// The least time that one rank's transfers take.
 class LinkReplay {
  public:
   LinkReplay(const Topology& topology, const EngineOptions& options, int rank)
       : topology_(topology), options_(options), router_(topology), rank_(rank) {}
 
-  double transfer(std::span<const Send> sends, std::span<const Receive> receives) {
+  TransferTicks transfer(std::span<const Send> sends, std::span<const Receive> receives) {
     double longest = 0;
     double first_start = sends.empty() ? 0 : std::numeric_limits<double>::max();
     for (const Send& send : sends) {
@@ -37,7 +43,7 @@ class LinkReplay {
     for (const Receive& receive : receives) {
       load(path_of(receive.peer, kIncoming), static_cast<double>(receive.bytes.value));
     }
-    return std::max(longest, busiest());
+    return {longest, busiest()};
   }
 
   // Of the busiest link over the pass, which this ends.
@@ -125,9 +131,12 @@ class LinkReplay {
 class PassReplay {
  public:
   PassReplay(const Cluster& cluster, const EngineOptions& options, double speed)
-      : sms_(cluster.gpu.sms), speed_(speed), recovery_(options.power_recovery / speed) {}
+      : sms_(cluster.gpu.sms),
+        speed_(speed),
+        recovery_(options.power_recovery / speed),
+        frugal_(options.rest.count() * 1e9 * recovery_) {}
 
-  void add(const Task& task, double transfer_time) {
+  void add(const Task& task, TransferTicks transfer) {
     std::vector<Mark>& stream = marks_.at(task.stream);
     double time = stream.empty() ? 0 : stream.back().time;
     Mark ready{task.kind == TaskKind::wait ? 0 : host_, 0};
@@ -138,8 +147,12 @@ class PassReplay {
       if (mark.time >= ready.time) ready = mark;
     }
     if (task.kind == TaskKind::exchange || task.kind == TaskKind::collective) {
-      stream.push_back({std::max(time, ready.time) + transfer_time - kRounding, slowed_});
-      return post(task, transfer_time);
+      const double length = std::max(transfer.sending, transfer.receiving);
+      stream.push_back({std::max(time, ready.time) + length - kRounding, slowed_});
+      // A send and a receive with SMs of their own each give them back when they are done.
+      const double share = static_cast<double>(task.send_sms) / std::max<int>(1, task.sms);
+      return post(task,
+                  share > 0 ? std::lerp(transfer.receiving, transfer.sending, share) : length);
     }
     if (task.after.count > 0) time += settle_slowdown(task);
     if (ready.time > time) {
@@ -184,12 +197,11 @@ class PassReplay {
   }
 
   void post(const Task& task, double time) {
-    const double held = std::min(task.sms, sms_ - 1);
+    const double held = std::min<int>(task.sms, sms_ - 1);
     const auto count = static_cast<std::uint32_t>(marks_.at(task.stream).size());
-    const Open open{
-        {task.stream, count}, task.after.stream, time, held / (sms_ - held), task.memory_share};
+    const Open open{{task.stream, count}, task.after.stream, time, held / sms_, task.memory_share};
     double& most = slowdowns_.at(task.stream);
-    most = std::max(most, open.memory_share + open.sms_ratio);
+    most = std::max(most, open.memory_share + held / (sms_ - held));
     std::erase_if(open_, [&](const Open& other) { return other.ticket.stream == task.stream; });
     if (task.after.count == marks_.at(open.from).size()) open_.push_back(open);
   }
@@ -225,6 +237,7 @@ class PassReplay {
   int sms_;
   double speed_;
   double recovery_;
+  double frugal_;  // Power in hand from the rest before the pass, and from frugal kernels.
   std::array<std::vector<Mark>, kStreams> marks_;
   std::array<double, kStreams> slowdowns_{};  // The most that each stream's transfers cause.
   std::vector<Open> open_;
@@ -233,8 +246,15 @@ class PassReplay {
   double kernels_ = 0;
   double slowed_ = 0;
   double boost_ = 0;
-  double frugal_ = 0;
 };
+
+// Messages of unequal size end one at a time, and the links are shared out again after each.
+std::int64_t events_of(std::span<const Send> sends) {
+  const auto differ = [](const Send& a, const Send& b) { return a.bytes != b.bytes; };
+  const std::int64_t count = std::ssize(sends);
+  const bool uneven = std::adjacent_find(sends.begin(), sends.end(), differ) != sends.end();
+  return 1 + count * (uneven ? count : 1);
+}
 
 struct RankBound {
   std::array<double, 2> ticks{};  // Of each pass.
@@ -260,11 +280,12 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
       batch.sends.clear();
       batch.receives.clear();
       pricer.price(rank, step, batch, bound.totals);
-      bound.events += std::ssize(batch.tasks) + std::ssize(batch.sends);
+
       std::span<const Send> sends = batch.sends;
       std::span<const Receive> receives = batch.receives;
       for (const Task& task : batch.tasks) {
         replay.add(task, links.transfer(sends.first(task.sends), receives.first(task.receives)));
+        bound.events += events_of(sends.first(task.sends));
         sends = sends.subspan(task.sends);
         receives = receives.subspan(task.receives);
       }
@@ -300,6 +321,8 @@ Bound lower_bound(const Machine& machine, const Topology& topology, const Job& j
     for (int i = 0; i < kSpreadRanks; ++i)
       others.insert(machine.gpus * (2 * i + 1) / (2 * kSpreadRanks + 1));
   }
+  // Stripes of earlier ranks lose their diagonal, and with it the alignment of their tiles.
+  if (job.split.layout == LayoutKind::striped) others.insert(0);
   const auto& speeds = machine.cluster.gpu_speeds;
   const auto slowest = std::min_element(speeds.begin(), speeds.lower_bound(last),
                                         [](auto& a, auto& b) { return a.second < b.second; });
@@ -329,7 +352,10 @@ Seconds compute_floor(const Machine& machine, const Job& job, double pairs) {
                                  cost.time({0, 1, 1, load, load}, 1, 1, 1, 1));
     floor += all / static_cast<double>(load.tiles) * tiles * job.shape.heads;
   }
-  return floor * (1 - 1e-5) / (machine.gpus * fastest);
+  // Only a GPU that starts rested can spend more power than it saves.
+  const double gain =
+      job.habits().rest.count() > 0 ? machine.profile->at("gpu.burst_gain").value : 0;
+  return floor * std::max(0.0, 1 - 1e-5 - gain) / (machine.gpus * fastest);
 }
 
 }  // namespace ringcast

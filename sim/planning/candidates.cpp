@@ -10,7 +10,6 @@ namespace {
 
 constexpr auto kPlannedKeys =
     name_list("strategy", "ulysses", "inner_ring", "layout", "placement", "stages");
-constexpr int kMostStages = 8;
 
 using Texts = std::vector<std::string>;
 
@@ -82,11 +81,7 @@ class CandidateLister {
     if (two_level)
       branch(rows, "placement", [](const Choices&) { return name_texts<Placement>(); });
     if (strategy == magi) {
-      branch(rows, "stages", [](const Choices&) {
-        Texts stages;
-        for (int count = 1; count <= kMostStages; ++count) stages.push_back(std::to_string(count));
-        return stages;
-      });
+      branch(rows, "stages", [](const Choices&) { return Texts{"1", "2", "4", "8"}; });
     }
     for (const Choices& row : rows) try_out(row);
   }

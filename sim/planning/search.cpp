@@ -11,7 +11,7 @@ namespace ringcast {
 namespace {
 
 // Counted in tasks and messages rather than in time, so that every machine lists the same plans.
-constexpr std::int64_t kRunnerUpEvents = 3'000'000;
+constexpr std::int64_t kRunnerUpEvents = 2'000'000;
 constexpr std::int64_t kEventsToWriteASchedule = 2000;
 constexpr std::size_t kRunnersUp = 10;
 
@@ -136,16 +136,19 @@ class Searcher {
     while (Contender* next = lowest_open(promise)) {
       if (!shown.insert(next->candidate.job.split.strategy).second) break;
       if (next->replayed == 0) replay(*next);
-      // However large the job, there is a second plan to compare the first with.
-      const bool affordable = finished_ < 2 || events_ + events_to_finish(*next) <= last_event;
+      // However large the job, a second plan may cost twice what finding the first did.
+      const std::int64_t cost = events_to_finish(*next);
+      const bool affordable =
+          events_ + cost <= last_event || (finished_ == 1 && cost <= 2 * events_);
       if (next->is_open() && affordable) finish_counted(*next);
     }
     rank(kRunnersUp, last_event);
   }
 
+  // A short ring is the quickest to simulate.
   void find_any() {
-    for (Contender& contender : contenders_) replay(contender);
-    while (Contender* next = lowest_open([](const Contender& c) { return c.pack_events; })) {
+    const auto ring = [](const Contender& c) { return c.candidate.job.split.ring; };
+    while (Contender* next = lowest_open(ring)) {
       if (next->replayed < packs()) {
         replay(*next);
       } else if (finish(*next, options_.threads); next->prediction) {

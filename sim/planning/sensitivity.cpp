@@ -63,6 +63,15 @@ std::vector<LinkGroup> find_traffic(const Prediction& prediction) {
     }
   });
 
+  for (Bytes& bytes : carried) bytes = bytes / std::ssize(scenario.packs);
+  return group_links(topology, carried, capacities, prediction.total.time);
+}
+
+}  // namespace
+
+std::vector<LinkGroup> group_links(const Topology& topology, const std::vector<Bytes>& carried,
+                                   const std::vector<Bandwidth>& capacities, Seconds time) {
+  const std::vector<Link>& links = topology.links();
   std::map<std::string, LinkGroup> groups;
   for (LinkId id = 0; id < std::ssize(links); ++id) {
     const Link& link = links[id];
@@ -71,10 +80,9 @@ std::vector<LinkGroup> find_traffic(const Prediction& prediction) {
                              without_number(topology.device_name(link.to));
     LinkGroup& group = groups.try_emplace(name, LinkGroup{name}).first->second;
     ++group.links;
-    const Bytes bytes = carried[id] / std::ssize(scenario.packs);
+    const Bytes bytes = carried[id];
     if (bytes.value == 0) continue;
-    group.used.push_back(
-        {topology.link_name(id), link.kind, bytes, bytes / capacities[id] / prediction.total.time});
+    group.used.push_back({topology.link_name(id), link.kind, bytes, bytes / capacities[id] / time});
   }
   const auto busier = [](const LinkLoad& a, const LinkLoad& b) {
     return a.utilisation > b.utilisation;
@@ -88,8 +96,6 @@ std::vector<LinkGroup> find_traffic(const Prediction& prediction) {
                    [&](auto& a, auto& b) { return busier(a.used.front(), b.used.front()); });
   return traffic;
 }
-
-}  // namespace
 
 Sensitivity find_sensitivity(const Prediction& prediction) {
   return {find_doublings(prediction), find_traffic(prediction)};

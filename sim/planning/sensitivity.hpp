@@ -25,6 +25,10 @@ struct Sensitivity {
 
 Sensitivity find_sensitivity(const Prediction& prediction);
 
+// The groups that carry anything, the busiest first. The vectors are by LinkId.
+std::vector<LinkGroup> group_links(const Topology& topology, const std::vector<Bytes>& carried,
+                                   const std::vector<Bandwidth>& capacities, Seconds time);
+
 Json to_json(const Sensitivity& sensitivity);
 
 }  // namespace ringcast

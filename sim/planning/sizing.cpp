@@ -99,8 +99,8 @@ Index longest_tokens(const Settings& settings, const PlanOptions& options) {
   Index fitting = 1;
   Index failing = limits::kTokens / unit + 1;
   while (failing - fitting > std::max<Index>(1, fitting / kLengthResolution)) {
-    const auto mean = std::llround(std::sqrt(static_cast<double>(fitting * failing)));
-    const Index middle = std::clamp<Index>(mean, fitting + 1, failing - 1);
+    // Lengths far past the answer would be the slowest to try.
+    const Index middle = std::min(2 * fitting, (fitting + failing) / 2);
     try {
       (obstacle(middle) ? failing : fitting) = middle;
     } catch (const InputError&) {

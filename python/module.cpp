@@ -1,0 +1,93 @@
+#include "calibration/calibrate.hpp"
+#include "calibration/validation.hpp"
+#include "python/conversions.hpp"
+#include "sim/planning/plan.hpp"
+#include "sim/planning/sensitivity.hpp"
+#include "sim/planning/sweep.hpp"
+#include "sim/support/files.hpp"
+
+namespace ringcast::python {
+namespace {
+
+using Path = std::filesystem::path;
+using Name = std::optional<std::string>;
+
+std::optional<CollectiveKind> op_named(const Name& op) {
+  if (!op) return std::nullopt;
+  return Setting{"op", *op}.parse(parse_name<CollectiveKind>);
+}
+
+nb::object call_predict(const std::optional<Path>& scenario, bool explain, const nb::kwargs& keys) {
+  return result_of([&, settings = settings_from(scenario, keys)] {
+    const Prediction prediction = predict(resolve(settings));
+    Json json = to_json(prediction, estimate_step(prediction));
+    if (explain) json["explain"] = to_json(find_sensitivity(prediction));
+    return json;
+  });
+}
+
+nb::object call_plan(const std::optional<Path>& scenario, const nb::kwargs& keys) {
+  Settings settings = settings_from(scenario, keys);
+  const PlanOptions options = PlanOptions::take_from(settings);
+  return result_of([&] { return to_json(make_plan(settings, options)); });
+}
+
+nb::object call_sweep(const std::optional<Path>& scenario, const std::optional<nb::dict>& vary,
+                      bool plan, const Name& break_even, const nb::object& progress,
+                      const nb::kwargs& keys) {
+  SweepOptions options{.replan = plan, .break_even = break_even.value_or("")};
+  for (const auto& [key, values] : vary.value_or(nb::dict())) {
+    options.axes.push_back(is_list(values) ? make_axis(text_of(key), texts_of(values))
+                                           : parse_axis(text_of(key) + "=" + text_of(values)));
+  }
+  // Between points, Ctrl-C gets its turn.
+  options.progress = [&](std::size_t done, std::size_t all) {
+    const nb::gil_scoped_acquire acquired;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (!progress.is_none()) progress(done, all);
+  };
+  return result_of([&, settings = settings_from(scenario, keys)] {
+    return to_json(run_sweep(settings, options));
+  });
+}
+
+nb::object call_calibrate(nb::handle files, const Path& output, const Name& op,
+                          const nb::kwargs& keys) {
+  return result_of([&, paths = paths_of(files), settings = settings_from({}, keys)] {
+    std::error_code ignored;
+    if (std::ranges::any_of(paths,
+                            [&](const Path& path) { return equivalent(path, output, ignored); })) {
+      throw Setting{"output", output.string()}.error("is one of the inputs, and would be lost");
+    }
+    const Calibration calibration = calibrate(paths, settings, op_named(op));
+    write_whole(output, calibration.profile.to_text());
+    return to_json(calibration);
+  });
+}
+
+nb::object call_validate(nb::handle files, const Name& op, const nb::kwargs& keys) {
+  return result_of([&, paths = paths_of(files), settings = settings_from({}, keys)] {
+    return to_json(validate(paths, settings, op_named(op)));
+  });
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  using namespace nb::literals;
+  module.attr("__version__") = RINGCAST_VERSION;
+  nb::exception<InputError>(module, "InputError", PyExc_ValueError);
+  module.def("predict", call_predict, "scenario"_a = nb::none(), nb::kw_only(), "explain"_a = false,
+             "keys"_a, "Time, memory and bottleneck of one attention layer.");
+  module.def("plan", call_plan, "scenario"_a = nb::none(), "keys"_a,
+             "The fastest split that fits, and how to launch it.");
+  module.def("sweep", call_sweep, "scenario"_a = nb::none(), nb::kw_only(), "vary"_a = nb::none(),
+             "plan"_a = false, "break_even"_a = nb::none(), "progress"_a = nb::none(), "keys"_a,
+             "Predictions for every combination of the varied keys.");
+  module.def("calibrate", call_calibrate, "files"_a, nb::kw_only(), "output"_a, "op"_a = nb::none(),
+             "keys"_a, "Fit a profile to measurements of one cluster, and write it to `output`.");
+  module.def("validate", call_validate, "files"_a, nb::kw_only(), "op"_a = nb::none(), "keys"_a,
+             "Compare measured runs with their predictions.");
+}
+
+}  // namespace ringcast::python

@@ -1,0 +1,40 @@
+from collections.abc import Callable, Iterable
+from os import PathLike
+from typing import Any, TypeAlias
+
+_Path: TypeAlias = str | PathLike[str]
+_Value: TypeAlias = _Path | float | Iterable[object] | None
+
+__version__: str
+
+class InputError(ValueError): ...
+
+def predict(
+    scenario: _Path | None = None, *, explain: bool = False, **keys: _Value
+) -> dict[str, Any]: ...
+def plan(
+    scenario: _Path | None = None,
+    *,
+    longest: bool = False,
+    target: str | None = None,
+    max_gpus: int = 1024,
+    headroom: float | str = 0.1,
+    top: int = 1,
+    exhaustive: bool = False,
+    **keys: _Value,
+) -> dict[str, Any]: ...
+def sweep(
+    scenario: _Path | None = None,
+    *,
+    vary: dict[str, Any] | None = None,
+    plan: bool = False,
+    break_even: str | None = None,
+    progress: Callable[[int, int], object] | None = None,
+    **keys: _Value,
+) -> dict[str, Any]: ...
+def calibrate(
+    files: _Path | Iterable[_Path], *, output: _Path, op: str | None = None, **keys: _Value
+) -> dict[str, Any]: ...
+def validate(
+    files: _Path | Iterable[_Path], *, op: str | None = None, **keys: _Value
+) -> dict[str, Any]: ...
