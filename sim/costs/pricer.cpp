@@ -72,13 +72,18 @@ class Pricer::Visitor {
   }
 
   void operator()(const Exchange& exchange) {
+    if (pricer_.latent_share_ != 1) return price_as_latent(exchange);
     pricer_.nccl_.price(rank_, exchange, step_, transfer(exchange.paired ? 2 : 1), batch_);
     for (const Message& send : step_.messages_in(exchange.sends)) totals_.sent += send.region.size;
     for (const Message& receive : step_.messages_in(exchange.receives)) {
       totals_.received += receive.region.size;
     }
   }
-  void operator()(const Collective& collective) {
+  void operator()(Collective collective) {
+    if (collective.kind != CollectiveKind::alltoall && pricer_.latent_share_ != 1) {
+      collective.input.size = as_latent(collective.input.size);
+      collective.output.size = as_latent(collective.output.size);
+    }
     pricer_.nccl_.price(rank_, collective, transfer(1), batch_);
     const int members = collective.communicator.size;
     const Bytes size = std::max(collective.input.size, collective.output.size);
@@ -90,6 +95,20 @@ class Pricer::Visitor {
   }
 
  private:
+  [[nodiscard]] Bytes as_latent(Bytes expanded) const {
+    return {static_cast<std::int64_t>(static_cast<double>(expanded.value) * pricer_.latent_share_)};
+  }
+  void price_as_latent(const Exchange& exchange) {
+    Task& task = transfer(exchange.paired ? 2 : 1);
+    pricer_.nccl_.price(rank_, exchange, step_, task, batch_);
+    for (Send& send : std::span(batch_.sends).last(task.sends)) {
+      totals_.sent += send.bytes = as_latent(send.bytes);
+    }
+    for (Receive& receive : std::span(batch_.receives).last(task.receives)) {
+      totals_.received += receive.bytes = as_latent(receive.bytes);
+    }
+  }
+
   void reach(Bytes memory) { totals_.peak_memory = std::max(totals_.peak_memory, memory); }
   void copy(double traffic, int launches = 1) {
     batch_.tasks.push_back(pricer_.copy_task(traffic, launches));
@@ -100,7 +119,11 @@ class Pricer::Visitor {
   void attend(const AttentionCost& cost, const AttentionCall& call) {
     const Index queries = call.queries->rows();
     const Index keys = call.keys->rows();
-    const Seconds time = cost.time(*call.work, queries, keys, call.q.heads, call.kv.k.heads);
+    // Backward, the expansion is done again, and has two gradients.
+    const double expansions = &cost == &pricer_.backward_ ? 3 : 1;
+    const Seconds time =
+        cost.time(*call.work, queries, keys, call.q.heads, call.kv.k.heads) +
+        pricer_.expansion_ * (expansions * static_cast<double>(keys * call.kv.k.heads));
     batch_.tasks.push_back({.kind = TaskKind::kernel,
                             .host = kLaunchesInACall * pricer_.host_,
                             .duration = to_ticks(std::min(time, Seconds(3e9))),
@@ -144,6 +167,13 @@ Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, i
       1 / (cluster.gpu.memory_bandwidth.value * value("gpu.copy_efficiency") * library_efficiency_);
   kernel_gap_ = value("gpu.gap_us") * 1e-6;
   matmul_rate_ = cluster.gpu.peak * value("gpu.matmul_efficiency");
+  if (job.sent_latent && job.split.ring > 1) {
+    const auto [rank, rope_dim] = *job.sent_latent;
+    const int dims = job.shape.head_dim + job.shape.v_head_dim;
+    const int kv_heads = std::max(1, job.shape.kv_heads * job.split.ring / job.split.gpus());
+    latent_share_ = static_cast<double>(rank + rope_dim) / (kv_heads * dims);
+    expansion_ = Flops{2.0 * job.shape.batch * rank * (dims - rope_dim)} / matmul_rate_;
+  }
   burst_gain_ = std::min(value("gpu.burst_gain"), 0.5);
   copy_recovery_ = value("gpu.copy_recovery");
   // SMs left free for transfers are already paid for.

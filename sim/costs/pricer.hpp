@@ -48,6 +48,8 @@ class Pricer {
   double seconds_per_byte_;
   double kernel_gap_;
   FlopRate matmul_rate_;
+  double latent_share_ = 1;  // Of the bytes of K and V.
+  Seconds expansion_{};      // Of one key of one KV head, from its latent.
   double burst_gain_;
   double copy_recovery_;
   float sm_share_;

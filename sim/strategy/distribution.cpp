@@ -70,7 +70,7 @@ class Sharded final : public Distribution {
       : split_(problem.job.split),
         habits_(problem.habits),
         seating_(seating_of(split_, habits_)),
-        sharding_(problem.mask, layout_of(problem), problem.tiling) {
+        sharding_(problem.mask, layout_of(problem), problem.tiling, problem.shared_tables) {
     if (split_.strategy != Strategy::allgather) return;
     if (!habits_.skips_needless || !needs_few_keys(problem.mask, sharding_.layout())) {
       gather_.emplace(sharding_, habits_);

@@ -32,6 +32,7 @@ struct Problem {
   const Habits& habits;
   const Mask& mask;
   Tiling tiling;
+  WorkTables* shared_tables = nullptr;
 };
 
 std::unique_ptr<Distribution> distribute(const Problem& problem);

@@ -14,12 +14,12 @@ constexpr Index kProjectionWidth = 1024;
 // Tensor parallelism splits the heads, Ulysses splits them again, and a distribution does the rest.
 class JobSchedule final : public Schedule {
  public:
-  JobSchedule(const Job& job, const Pack& pack)
+  JobSchedule(const Job& job, const Pack& pack, WorkTables* shared)
       : job_(job),
         habits_(job.habits()),
         mask_(job.mask, pack, job.shape.kv_heads),
-        distribution_(
-            distribute({job_, habits_, mask_, tiling_of(job.kernel, job.mask, job.shape)})) {
+        distribution_(distribute(
+            {job_, habits_, mask_, tiling_of(job.kernel, job.mask, job.shape), shared})) {
     const int pieces = job.split.ulysses;
     for (int member = 0; member < job.split.ring && pieces > 1; ++member) {
       const TokenSet& shard = distribution_->queries(member);
@@ -128,8 +128,8 @@ Flops Job::flops(double pairs, Pass pass) const {
   return {forward * (pass == Pass::forward ? 1 : pass == Pass::backward ? 2.5 : 3.5)};
 }
 
-std::unique_ptr<Schedule> make_schedule(const Job& job, const Pack& pack) {
-  return std::make_unique<JobSchedule>(job, pack);
+std::unique_ptr<Schedule> make_schedule(const Job& job, const Pack& pack, WorkTables* shared) {
+  return std::make_unique<JobSchedule>(job, pack, shared);
 }
 
 }  // namespace ringcast

@@ -1,12 +1,20 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "sim/schedule/schedule.hpp"
 #include "sim/strategy/implementation.hpp"
 #include "sim/strategy/split.hpp"
+#include "sim/workload/work_table.hpp"
 
 namespace ringcast {
+
+// Multi-head latent attention: every head's K and V are a linear map of one short vector a token.
+struct Latent {
+  int rank = 0;
+  int rope_dim = 0;  // The part of a key that all heads share as it is.
+};
 
 // An attention problem and the way it is run: all that a schedule depends on, besides the pack.
 struct Job {
@@ -15,6 +23,8 @@ struct Job {
   Split split;
   Implementation implementation = Implementation::ringcast;
   Kernel kernel = Kernel::cudnn;
+  // If set, transfers of K and V are priced as this, and kernels pay for expanding it again.
+  std::optional<Latent> sent_latent;
 
   [[nodiscard]] Habits habits() const;
 
@@ -25,7 +35,9 @@ struct Job {
   [[nodiscard]] Flops flops(double pairs, Pass pass) const;
 };
 
-// The job must be legal, as a resolved scenario's is.
-std::unique_ptr<Schedule> make_schedule(const Job& job, const Pack& pack);
+// The job must be legal, as a resolved scenario's is. Jobs that lay the same pack out alike may
+// share their work tables, one thread at a time.
+std::unique_ptr<Schedule> make_schedule(const Job& job, const Pack& pack,
+                                        WorkTables* shared = nullptr);
 
 }  // namespace ringcast

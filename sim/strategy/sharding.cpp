@@ -2,8 +2,11 @@
 
 namespace ringcast {
 
-Sharding::Sharding(const Mask& mask, Layout layout, const Tiling& tiling)
-    : mask_(mask), layout_(std::move(layout)), tiling_(tiling) {
+Sharding::Sharding(const Mask& mask, Layout layout, const Tiling& tiling, WorkTables* shared)
+    : mask_(mask),
+      layout_(std::move(layout)),
+      tiling_(tiling),
+      tables_(shared != nullptr ? *shared : own_tables_) {
   for (int index = 0; index < layout_.shards(); ++index) {
     for (const Half half : {Half::both, Half::front, Half::back}) {
       sets_.emplace_back(layout_.rows_per_shard() / (half == Half::both ? 1 : 2),

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <vector>
 
 #include "sim/workload/layout.hpp"
@@ -11,7 +10,7 @@ namespace ringcast {
 // A layout's shards as token sets, and the work between them. Operations point into it.
 class Sharding {
  public:
-  Sharding(const Mask& mask, Layout layout, const Tiling& tiling);
+  Sharding(const Mask& mask, Layout layout, const Tiling& tiling, WorkTables* shared = nullptr);
   Sharding(const Sharding&) = delete;
   Sharding(Sharding&&) = delete;
   Sharding& operator=(const Sharding&) = delete;
@@ -39,7 +38,8 @@ class Sharding {
   Layout layout_;
   Tiling tiling_;
   std::vector<TokenSet> sets_;
-  mutable std::map<Index, WorkTable> tables_;  // By first KV head, made when first asked for.
+  WorkTables own_tables_;
+  WorkTables& tables_;  // Each is made when first asked for.
 };
 
 }  // namespace ringcast

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "sim/workload/layout.hpp"
@@ -45,5 +46,8 @@ class WorkTable {
   std::vector<Work> cells_;
   bool dense_ = true;
 };
+
+// By first KV head.
+using WorkTables = std::map<Index, WorkTable>;
 
 }  // namespace ringcast
