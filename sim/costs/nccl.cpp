@@ -1,6 +1,7 @@
 #include "sim/costs/nccl.hpp"
 
 #include <bit>
+#include <boost/container/small_vector.hpp>
 #include <cmath>
 #include <set>
 
@@ -11,6 +12,7 @@ constexpr int kNvlinkChannels = 32;
 constexpr int kSpanningChannels = 16;
 constexpr int kPcieChannels = 4;
 constexpr int kMostSms = 64;
+constexpr int kMostPairedRanks = 128;
 constexpr int kChannelsPerNic = 4;
 constexpr double kNicRatePerChannel = 14e9;
 constexpr Bytes kNvlinkChunk{512 << 10};
@@ -118,21 +120,23 @@ int Nccl::exit_of(int rank, int peer, const Communicator& communicator) const {
   return usable ? on_rail : rank;
 }
 
+double Nccl::rate_limit(LinkKind transport, const Communicator& communicator, Bytes message) const {
+  const bool spans = transport == LinkKind::nvlink && communicator.nodes > 1;
+  return channels_for(communicator, message) *
+         (spans ? parameters_.spanning_channel_rate
+                : parameters_.channel_rate.at(static_cast<std::size_t>(transport)));
+}
+
 void Nccl::add_send(int rank, int peer, Bytes bytes, Bytes message,
                     const Communicator& communicator, Task& task, Batch& batch) const {
   const LinkKind transport = cluster_.transport(rank, peer);
   const bool remote = transport == LinkKind::network;
-  const int channels = channels_for(communicator, message);
-  const double channel_rate =
-      transport == LinkKind::nvlink && communicator.nodes > 1
-          ? parameters_.spanning_channel_rate
-          : parameters_.channel_rate.at(static_cast<std::size_t>(transport));
   const Seconds delay = parameters_.start + (remote ? parameters_.network_start : Seconds{});
   batch.sends.push_back({peer, remote ? exit_of(rank, peer, communicator) : rank, bytes,
-                         static_cast<float>(channels * channel_rate),
+                         static_cast<float>(rate_limit(transport, communicator, message)),
                          static_cast<std::int32_t>(to_ticks(delay))});
   ++task.sends;
-  task.sms = std::min(task.sms + channels, kMostSms);
+  task.sms = std::min(task.sms + channels_for(communicator, message), kMostSms);
 }
 
 void Nccl::finish_exchange(int rank, int most_sms, Task& task, Batch& batch) const {
@@ -150,6 +154,76 @@ void Nccl::finish_exchange(int rank, int most_sms, Task& task, Batch& batch) con
                       std::min(rates[2], cluster_.rail_bandwidth().value);
   task.memory_share =
       static_cast<float>(std::min(1.0, kMemoryPasses * rate / cluster_.gpu.memory_bandwidth.value));
+}
+
+void Nccl::finish_all_to_all(int rank, const Communicator& communicator, bool native, bool summed,
+                             Task& task, Batch& batch) const {
+  if (native) {
+    for (Send& send : std::span(batch.sends).last(task.sends))
+      send = {send.peer, rank, send.bytes, kNativeRate, send.delay};
+    task.sms = kNativeSms;
+  }
+  finish_exchange(rank, native ? kNativeSms : communicator.channels, task, batch);
+  if (summed && cluster_.fabric != Fabric::graph)
+    sum_by_port(rank, communicator, native, task, batch);
+}
+
+void Nccl::sum_by_port(int rank, const Communicator& communicator, bool native, Task& task,
+                       Batch& batch) const {
+  struct Sum {
+    int way;
+    Send send;
+    double seconds;  // That its slowest message needs at its own limit.
+  };
+  boost::container::small_vector<Sum, 16> sums;
+  const int leaf_gpus = cluster_.gpus_per_node * cluster_.nodes_per_leaf;
+  const auto add = [&](const Send& send) {
+    const bool inbound = send.part == RoutePart::inbound;
+    const LinkKind transport = cluster_.transport(rank, send.peer);
+    if (transport == LinkKind::pcie) {
+      // PCIe has no switch that blocks nothing, and few peers.
+      if (!inbound)
+        sums.push_back({-1,
+                        {send.peer, rank, send.bytes, 0, send.delay},
+                        static_cast<double>(send.bytes.value) / send.most_per_second});
+      return;
+    }
+    int way = inbound ? 1 : 0;
+    if (transport == LinkKind::network) {
+      const int to = inbound ? rank : send.peer;
+      const bool spine = rank / leaf_gpus != send.peer / leaf_gpus ||
+                         cluster_.rail_of(send.exit) != cluster_.rail_of(to);
+      way += 2 * (spine ? 2 : 1) + (inbound ? 0 : 8 * send.exit);
+    }
+    auto sum =
+        std::find_if(sums.begin(), sums.end(), [&](const Sum& known) { return known.way == way; });
+    if (sum == sums.end())
+      sum = sums.insert(sum, {way, {send.peer, send.exit, {}, 0, send.delay, send.part}, 0});
+    sum->send.bytes += send.bytes;
+    sum->seconds =
+        std::max(sum->seconds, static_cast<double>(send.bytes.value) / send.most_per_second);
+  };
+  for (Send send : std::span(batch.sends).last(task.sends)) {
+    send.part = RoutePart::outbound;
+    add(send);
+  }
+  const auto delay = static_cast<std::int32_t>(to_ticks(parameters_.start));
+  for (const Receive& receive : std::span(batch.receives).last(task.receives)) {
+    const int exit = native ? receive.peer : exit_of(receive.peer, rank, communicator);
+    add({receive.peer, exit, receive.bytes, kNativeRate, delay, RoutePart::inbound});
+  }
+  batch.sends.resize(batch.sends.size() - task.sends);
+  batch.receives.resize(batch.receives.size() - task.receives);
+  for (Sum& sum : sums) {
+    if (sum.seconds > 0)
+      sum.send.most_per_second = static_cast<float>(
+          std::min<double>(kNativeRate, static_cast<double>(sum.send.bytes.value) / sum.seconds));
+    batch.sends.push_back(sum.send);
+  }
+  task.kind = TaskKind::collective;
+  task.group = communicator.group;
+  task.sends = static_cast<std::int32_t>(sums.size());
+  task.receives = 0;
 }
 
 void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch) {
@@ -179,13 +253,8 @@ void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& tas
     ++task.receives;
     receiving_sms += channels_for(between(peer), message);
   });
-  if (exchange.native) {
-    for (Send& send : std::span(batch.sends).last(task.sends)) {
-      send = {send.peer, rank, send.bytes, kNativeRate, send.delay};
-    }
-    task.sms = kNativeSms;
-    finish_exchange(rank, kNativeSms, task, batch);
-    return;
+  if (exchange.all_to_all) {
+    return finish_all_to_all(rank, between(rank), exchange.native, true, task, batch);
   }
   // A send and a receive share their channels, unless they are paired or fall in different rounds.
   const bool separate =
@@ -214,6 +283,7 @@ void Nccl::price(int rank, const Collective& collective, Task& task, Batch& batc
   } else if (collective.kind == CollectiveKind::alltoall) {
     const Bytes block = collective.input.size / group.size;
     for (int i = 0; i < group.size; ++i) trade(group.rank(i), group.rank(i), block);
+    return finish_all_to_all(rank, all, false, group.size > kMostPairedRanks, task, batch);
   } else {
     price_ring_or_tree(parameters_, cluster_, all, rank, collective.kind,
                        std::max(collective.input.size, collective.output.size), task, batch);

@@ -6,6 +6,10 @@
 // number for the whole communicator, shrinks as the communicator grows, and widens with the
 // message. That is why one pair gets far less than line rate, and rings with it.
 //
+// An all-to-all of unequal parts, or among very many ranks, is summed at each port: one flow out
+// and one in for each way that its messages take. Its members then start and end together. Pair by
+// pair, n^2 flows would end one at a time, and each end would move all the others' rates.
+//
 // A collective runs parallel rings or trees, one through each NIC that its members own, and is one
 // flow for each hop. Its latency is a base plus one hop for each step, and its algorithm and
 // protocol are the ones that NCCL's tuning model (src/graph/tuning.cc) would pick.
@@ -61,6 +65,13 @@ class Nccl {
  private:
   void add_send(int rank, int peer, Bytes bytes, Bytes message, const Communicator& communicator,
                 Task& task, Batch& batch) const;
+  // Both rework the task's sends and receives. `native` lifts the channels' limits.
+  void finish_all_to_all(int rank, const Communicator& communicator, bool native, bool summed,
+                         Task& task, Batch& batch) const;
+  void sum_by_port(int rank, const Communicator& communicator, bool native, Task& task,
+                   Batch& batch) const;
+  [[nodiscard]] double rate_limit(LinkKind transport, const Communicator& communicator,
+                                  Bytes message) const;
   void finish_exchange(int rank, int most_sms, Task& task, Batch& batch) const;
   [[nodiscard]] int exit_of(int rank, int peer, const Communicator& communicator) const;
 

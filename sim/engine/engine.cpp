@@ -32,15 +32,17 @@ Message* find_unmatched(std::span<Message> messages, int peer) {
 }
 
 template <class Message>
-void enqueue(Fifo<Message>& queue, std::span<const Message>& pending, int count) {
-  if (count == 0) return;
-  queue.push(pending.first(count));
-  pending = pending.subspan(count);
-  const std::span<Message> added = queue.last(count);
-  const auto by_peer = [](const Message& a, const Message& b) { return a.peer < b.peer; };
-  if (!std::is_sorted(added.begin(), added.end(), by_peer)) {
-    std::stable_sort(added.begin(), added.end(), by_peer);
+void enqueue(Fifo<Message>& queue, const Message*& pending, int count) {
+  Message* added = queue.extend(count);
+  if (count == 1) {
+    *added = *pending++;
+    return;
   }
+  std::copy_n(pending, count, added);
+  pending += count;
+  const auto by_peer = [](const Message& a, const Message& b) { return a.peer < b.peer; };
+  if (!std::is_sorted(added, added + count, by_peer))
+    std::stable_sort(added, added + count, by_peer);
 }
 
 class Engine {
@@ -58,23 +60,33 @@ class Engine {
     }
   }
 
-  Outcome run() {
+  // Flattened: calls between the small steps below would cost a third of the time.
+  [[gnu::flatten]] Outcome run() {
     // With nothing left to happen, a task that was not yet asked for may still unblock the others.
-    while (pull_everywhere()) {
-      settle();
-      while (!events_.empty()) {
+    while (!events_.empty() || pull_everywhere()) {
+      if (!events_.empty()) {
         now_ = events_.pop(current_);
-        if (now_ > kLongestRun) throw InputError("the run would take more than 70 years");
+        if (now_ > kLongestRun) refuse_length();
         for (const Event event : current_) handle(event);
-        settle();
       }
+      settle();
     }
     check_finished();
     return outcome();
   }
 
  private:
-  bool pull_everywhere() {
+  [[noreturn, gnu::noinline]] static void refuse_length() {
+    throw InputError("the run would take more than 70 years");
+  }
+
+  [[noreturn, gnu::noinline]] static void refuse_sizes(int sender, const Send& send,
+                                                       const Receive& receive) {
+    throw InputError("rank {} sends {} bytes to rank {}, which expects {}", sender,
+                     send.bytes.value, send.peer, receive.bytes.value);
+  }
+
+  [[gnu::noinline]] bool pull_everywhere() {
     bool any = false;
     for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
       if (!pull(rank)) continue;
@@ -93,15 +105,18 @@ class Engine {
     if (batch_.tasks.empty()) return false;
 
     ++state.batches;
-    std::span<const Send> sends = batch_.sends;
-    std::span<const Receive> receives = batch_.receives;
+    const Send* sends = batch_.sends.data();
+    const Receive* receives = batch_.receives.data();
     for (const Task& task : batch_.tasks) {
       StreamState& stream = state.streams[task.stream];
       if (stream.tasks.empty()) state.startable |= 1U << task.stream;
-      stream.tasks.push({task, state.host_clock, state.batches});
+      IssuedTask& issued = *stream.tasks.extend();
+      issued.task = task;
+      issued.issued = state.host_clock;
+      issued.batch = state.batches;
       state.host_clock += task.host;
-      enqueue(stream.sends, sends, task.sends);
-      enqueue(stream.receives, receives, task.receives);
+      if (task.sends > 0) enqueue(stream.sends, sends, task.sends);
+      if (task.receives > 0) enqueue(stream.receives, receives, task.receives);
     }
     return true;
   }
@@ -141,8 +156,9 @@ class Engine {
   void advance(int rank) {
     RankState& state = ranks_[rank];
     for (int stream = next_startable(rank); stream >= 0; stream = next_startable(rank)) {
+      const bool is_newest = state.streams[stream].tasks.front().batch == state.batches;
       start(rank, static_cast<Stream>(stream));
-      if (state.newest_started == state.batches) pull(rank);
+      if (is_newest) pull(rank);
     }
     if (state.running != RankState::kNoKernel) pace_kernel(rank);
     update_activity(state);
@@ -175,7 +191,7 @@ class Engine {
     StreamState& stream = state.streams[index];
     const Task& task = stream.front();
     state.startable &= ~(1U << index);
-    state.newest_started = std::max(state.newest_started, stream.tasks.front().batch);
+
     stream.begin = now_;
     if (task.kind == TaskKind::wait) return finish_task(rank, index);
     if (task.kind == TaskKind::kernel) return start_kernel(state, task);
@@ -192,14 +208,16 @@ class Engine {
   }
 
   void start_kernel(RankState& state, const Task& task) const {
+    state.running = task.stream;
+    state.kernel_end = now_ + task.duration;
+    state.slowdown = 0;  // Not yet paced.
+    if (options_.power_recovery == 0) return;
     const auto idle = static_cast<double>(now_ - state.kernel_left_the_gpu);
     state.power = std::min(state.power + idle * options_.power_recovery,
                            options_.power_reserve.count() * 1e9);
     const double saved = std::min(state.power, static_cast<double>(task.boost));
     state.power -= saved;
-    state.running = task.stream;
-    state.kernel_end = now_ + task.duration - static_cast<Tick>(std::max(saved, 0.0));
-    state.slowdown = 0;  // Not yet paced.
+    state.kernel_end -= static_cast<Tick>(std::max(saved, 0.0));
   }
 
   // Stretches what is left of the running kernel if the transfers beside it have changed.
@@ -207,14 +225,16 @@ class Engine {
     RankState& state = ranks_[rank];
     const Task& task = state.streams[state.running].front();
     double slowdown = 1;
-    if (state.posted > 0) {
+    if (state.held_sms > 0) {
       const double held = std::min(state.held_sms, sms_ - 1);
       slowdown += task.sm_share * held / (sms_ - held) + task.memory_share * state.memory_load;
     }
     if (slowdown == state.slowdown) return;
-    const double stretch = slowdown / (state.slowdown > 0 ? state.slowdown : state.speed);
-    const double left = std::min(static_cast<double>(state.kernel_end - now_) * stretch, 4e18);
-    state.kernel_end = now_ + static_cast<Tick>(left);
+    if (const double before = state.slowdown > 0 ? state.slowdown : state.speed;
+        before != slowdown) {
+      const double left = static_cast<double>(state.kernel_end - now_) * slowdown / before;
+      state.kernel_end = now_ + static_cast<Tick>(std::min(left, 4e18));
+    }
     state.slowdown = slowdown;
     events_.push(state.kernel_end, {EventKind::kernel_ends, rank});
   }
@@ -254,10 +274,7 @@ class Engine {
   }
 
   void match(int sender, Send& send, Receive& receive, Stream index) {
-    if (send.bytes != receive.bytes) {
-      throw InputError("rank {} sends {} bytes to rank {}, which expects {}", sender,
-                       send.bytes.value, send.peer, receive.bytes.value);
-    }
+    if (send.bytes != receive.bytes) refuse_sizes(sender, send, receive);
     flows_.open(now_, send, {sender, send.peer, index, false});
     send.bytes = receive.bytes = kMatched;
     ++ranks_[sender].flowing;
@@ -275,7 +292,7 @@ class Engine {
     state.activity = Activity::transfer;
   }
 
-  void post_collective(int rank, Stream index) {
+  [[gnu::noinline]] void post_collective(int rank, Stream index) {
     const Group group = ranks_[rank].streams[index].front().group;
     StreamState& leader = ranks_[group.first].streams[index];
     if (++leader.arrived < group.size) return;
@@ -348,13 +365,15 @@ class Engine {
     StreamState& stream = state.streams[index];
     ++stream.finished;
     state.finish = now_;
-    if (options_.trace) {
-      const Task& task = stream.front();
-      options_.trace(
-          {rank, {index, stream.finished}, task.kind, task.activity, stream.begin, now_});
-    }
+    if (options_.trace) report(rank, index);
     stream.tasks.pop();
     if (!stream.tasks.empty()) state.startable |= 1U << index;
+  }
+
+  [[gnu::noinline]] void report(int rank, Stream index) {
+    const StreamState& stream = ranks_[rank].streams[index];
+    const Task& task = stream.front();
+    options_.trace({rank, {index, stream.finished}, task.kind, task.activity, stream.begin, now_});
   }
 
   void update_activity(RankState& state) const {
@@ -384,7 +403,7 @@ class Engine {
     return fmt::format("for a collective of ranks {} to {}", task.group.first, task.group.last());
   }
 
-  void check_finished() {
+  [[gnu::noinline]] void check_finished() {
     std::vector<std::string> lines;
     for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
       for (Stream index = 0; index < kStreams && lines.size() < kDeadlockLines; ++index) {

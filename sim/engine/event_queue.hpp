@@ -8,7 +8,7 @@
 
 namespace ringcast {
 
-enum class EventKind : std::uint8_t { flow_starts, flow_ends, kernel_ends, task_issued };
+enum class EventKind : std::uint32_t { flow_starts, flow_ends, kernel_ends, task_issued };
 
 struct Event {
   EventKind kind;
@@ -22,15 +22,7 @@ class EventQueue {
 
   void push(Tick time, Event event) {
     Entry& recent = recent_[slot(time)];
-    if (recent.time != time) {
-      if (unused_.empty()) {
-        unused_.push_back(static_cast<std::int32_t>(buckets_.size()));
-        buckets_.emplace_back();
-      }
-      recent = {time, unused_.back()};
-      unused_.pop_back();
-      heap_.push(recent);
-    }
+    if (recent.time != time) open_bucket(time, recent);
     buckets_[recent.bucket].push_back(event);
   }
 
@@ -41,7 +33,11 @@ class EventQueue {
     events.clear();
     while (!heap_.empty() && heap_.top().time == time) {
       std::vector<Event>& bucket = buckets_[heap_.top().bucket];
-      events.insert(events.end(), bucket.begin(), bucket.end());
+      if (events.empty()) {
+        events.swap(bucket);
+      } else {
+        events.insert(events.end(), bucket.begin(), bucket.end());
+      }
       bucket.clear();
       if (bucket.capacity() > kLargestKeptBucket) bucket.shrink_to_fit();
       unused_.push_back(heap_.top().bucket);
@@ -61,6 +57,16 @@ class EventQueue {
       return time != other.time ? time > other.time : bucket > other.bucket;
     }
   };
+
+  [[gnu::noinline]] void open_bucket(Tick time, Entry& recent) {
+    if (unused_.empty()) {
+      unused_.push_back(static_cast<std::int32_t>(buckets_.size()));
+      buckets_.emplace_back();
+    }
+    recent = {time, unused_.back()};
+    unused_.pop_back();
+    heap_.push(recent);
+  }
 
   static std::size_t slot(Tick time) {
     return static_cast<std::uint64_t>(time) * 0x9E3779B97F4A7C15U >> (64 - kSlotBits);

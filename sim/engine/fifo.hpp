@@ -1,52 +1,52 @@
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
 #include <span>
 #include <vector>
 
 namespace ringcast {
 
-// A queue whose front items lie side by side, and which allocates nothing once it has warmed up.
+// A queue whose items lie side by side, and which allocates nothing once it has warmed up.
 template <class Item>
 class Fifo {
  public:
-  [[nodiscard]] bool empty() const { return head_ == items_.size(); }
-  [[nodiscard]] Item& front() { return items_[head_]; }
-  [[nodiscard]] const Item& front() const { return items_[head_]; }
-  [[nodiscard]] std::span<Item> first(std::size_t count) { return {items_.data() + head_, count}; }
-  [[nodiscard]] std::span<Item> last(std::size_t count) { return std::span(items_).last(count); }
+  Fifo() = default;
+  Fifo(const Fifo&) = delete;
+  Fifo(Fifo&&) = delete;
+  Fifo& operator=(const Fifo&) = delete;
+  Fifo& operator=(Fifo&&) = delete;
+  ~Fifo() = default;
 
-  void push(const Item& item) {
-    make_room();
-    items_.push_back(item);
-  }
-  void push(std::span<const Item> more) {
-    make_room();
-    if (more.size() == 1) {
-      items_.push_back(more.front());
-    } else {
-      items_.insert(items_.end(), more.begin(), more.end());
-    }
+  [[nodiscard]] bool empty() const { return head_ == tail_; }
+  [[nodiscard]] Item& front() const { return *head_; }
+  [[nodiscard]] std::span<Item> first(std::size_t count) const { return {head_, count}; }
+
+  // Makes `count` more items at the back, for the caller to overwrite.
+  Item* extend(std::ptrdiff_t count = 1) {
+    if (count > end_ - tail_) make_room(count);
+    tail_ += count;
+    return tail_ - count;
   }
 
-  void pop(std::size_t count = 1) {
+  void pop(std::ptrdiff_t count = 1) {
     head_ += count;
-    if (empty()) {
-      items_.clear();
-      head_ = 0;
-    }
+    if (empty()) head_ = tail_ = storage_.data();
   }
 
  private:
-  void make_room() {
-    if (head_ > 0 && items_.size() == items_.capacity() && 2 * head_ >= items_.size()) {
-      items_.erase(items_.begin(), items_.begin() + static_cast<std::ptrdiff_t>(head_));
-      head_ = 0;
-    }
+  [[gnu::noinline]] void make_room(std::ptrdiff_t count) {
+    const std::ptrdiff_t size = tail_ - head_;
+    if (head_ != storage_.data()) std::copy(head_, tail_, storage_.data());
+    if (2 * size + count > std::ssize(storage_)) storage_.resize(3 * size + count);
+    head_ = storage_.data();
+    tail_ = head_ + size;
+    end_ = head_ + storage_.size();
   }
 
-  std::vector<Item> items_;
-  std::size_t head_ = 0;
+  Item* head_ = nullptr;
+  Item* tail_ = nullptr;
+  Item* end_ = nullptr;
+  std::vector<Item> storage_;
 };
 
 }  // namespace ringcast

@@ -17,10 +17,23 @@ Tick time_to_send(double bytes, double rate) {
   return static_cast<Tick>(ticks + (1 - 1e-3));
 }
 
+template <class Item>
+std::int32_t take_slot(std::vector<Item>& items, std::vector<std::int32_t>& unused) {
+  if (unused.empty()) {
+    items.emplace_back();
+    return static_cast<std::int32_t>(items.size() - 1);
+  }
+  const std::int32_t slot = unused.back();
+  unused.pop_back();
+  return slot;
+}
+
 }  // namespace
 
 Flows::Flows(const Topology& topology, const std::array<double, 3>& efficiency, EventQueue& events)
-    : router_(topology), events_(events) {
+    : router_(topology),
+      events_(events),
+      last_paths_(2 * static_cast<std::size_t>(topology.gpus())) {
   channels_.reserve(topology.links().size());
   for (const Link& link : topology.links()) {
     const double usable = link.bandwidth.value * efficiency.at(static_cast<std::size_t>(link.kind));
@@ -28,27 +41,37 @@ Flows::Flows(const Topology& topology, const std::array<double, 3>& efficiency, 
   }
 }
 
-void Flows::open(Tick now, const Send& send, Ends ends) {
-  if (unused_.empty()) {
-    unused_.push_back(static_cast<FlowId>(flows_.size()));
-    flows_.emplace_back();
-  }
-  const FlowId id = unused_.back();
-  unused_.pop_back();
-  router_.find(ends.sender, send.peer, send.exit, route_);
+void Flows::find_path(int sender, const Send& send, LastPath& last) {
+  if (last.path >= 0) leave_path(last.path);
+  last = {send.part == RoutePart::whole ? send.peer : -1, send.exit,
+          take_slot(paths_, unused_paths_)};
+  Path& path = paths_[last.path];
+  const bool inbound = send.part == RoutePart::inbound;
+  router_.find(inbound ? send.peer : sender, inbound ? sender : send.peer, send.exit, path.route,
+               send.part);
+  path.users = 1;
+  path.latency = to_ticks(path.route.latency);
+  path.capacity = kUnlimited;
+  for (const LinkId link : path.route.links)
+    path.capacity = std::min(path.capacity, channels_[link].capacity);
+}
 
+void Flows::open(Tick now, const Send& send, Ends ends) {
+  LastPath& last = last_paths_[2 * ends.sender + ends.stream % 2];
+  if (last.peer != send.peer || last.exit != send.exit || send.part != RoutePart::whole)
+    find_path(ends.sender, send, last);
+  Path& path = paths_[last.path];
+  ++path.users;
+  const FlowId id = take_slot(flows_, unused_);
   Flow& flow = flows_[id];
   flow.remaining = static_cast<double>(send.bytes.value);
   flow.ends = ends;
-  flow.ceiling =
-      send.most_per_second > 0 ? static_cast<std::int64_t>(send.most_per_second) : kUnlimited;
-  flow.links.clear();
-  for (const LinkId link : route_.links) {
-    flow.links.push_back(link);
-    flow.ceiling = std::min(flow.ceiling, channels_[link].capacity);
-    channels_[link].carried += send.bytes;
-  }
-  events_.push(now + send.delay + to_ticks(route_.latency), {EventKind::flow_starts, id});
+  flow.path = last.path;
+  flow.ceiling = send.most_per_second > 0
+                     ? std::min(path.capacity, static_cast<std::int64_t>(send.most_per_second))
+                     : path.capacity;
+  for (const LinkId link : path.route.links) channels_[link].carried += send.bytes;
+  events_.push(now + send.delay + path.latency, {EventKind::flow_starts, id});
 }
 
 void Flows::start(Tick now, FlowId id) {
@@ -57,7 +80,7 @@ void Flows::start(Tick now, FlowId id) {
   flow.since = now;
   flow.rate = per_tick(flow.ceiling);
   bool shares = false;
-  for (const LinkId link : flow.links) {
+  for (const LinkId link : links_of(flow)) {
     Channel& channel = channels_[link];
     channel.flows.push_back(id);
     channel.demand += flow.ceiling;
@@ -75,18 +98,21 @@ bool Flows::finish(Tick now, FlowId id) {
   flow.alarm = kNever;
   flow.state = State::idle;
   bool still_listed = false;
-  for (const LinkId link : flow.links) {
+  for (const LinkId link : links_of(flow)) {
     Channel& channel = channels_[link];
     if (channel.can_fill()) mark_changed(link);
     channel.demand -= flow.ceiling;
     if (channel.flows.size() <= kShortList) {
-      *std::find(channel.flows.begin(), channel.flows.end(), id) = channel.flows.back();
+      FlowId* listed = channel.flows.data();
+      while (*listed != id) ++listed;
+      *listed = channel.flows.back();
       channel.flows.pop_back();
     } else {
       mark_changed(link);
       still_listed = true;
     }
   }
+  leave_path(flow.path);
   (still_listed ? finished_ : unused_).push_back(id);
   return true;
 }
@@ -121,7 +147,7 @@ void Flows::gather(Tick now) {
       flow.remaining = std::max(flow.remaining, 0.0);
       flow.since = now;
       bool ceiling_is_a_link = false;
-      for (const LinkId link : flow.links) {
+      for (const LinkId link : links_of(flow)) {
         if (!channels_[link].can_fill()) continue;
         mark_changed(link);
         ceiling_is_a_link = ceiling_is_a_link || channels_[link].capacity == flow.ceiling;
@@ -169,7 +195,7 @@ void Flows::fill(Tick now) {
 void Flows::fix_rate(Flow& flow, double rate) {
   flow.rate = rate;
   flow.state = State::flowing;
-  for (const LinkId link : flow.links) {
+  for (const LinkId link : links_of(flow)) {
     channels_[link].spare -= rate;
     --channels_[link].unsolved;
   }

@@ -57,7 +57,22 @@ class Flows {
     std::int64_t ceiling = 0;  // Whole bytes a second, so that sums of them are exact.
     Ends ends{};
     State state = State::idle;
-    decltype(Route::links) links;
+    std::int32_t path = 0;
+  };
+
+  // A route with what flows need of it. It is kept while flows use it or a sender remembers it.
+  struct Path {
+    Route route;
+    Tick latency = 0;
+    std::int64_t capacity = 0;
+    std::int32_t users = 0;
+  };
+
+  // A ring sends to the same peer at every step.
+  struct LastPath {
+    std::int32_t peer = -1;
+    std::int32_t exit = 0;
+    std::int32_t path = -1;
   };
 
   struct Channel {
@@ -73,8 +88,15 @@ class Flows {
     [[nodiscard]] double fair_share() const { return spare / unsolved; }
   };
 
+  [[nodiscard]] const auto& links_of(const Flow& flow) const {
+    return paths_[flow.path].route.links;
+  }
+  [[gnu::noinline]] void find_path(int sender, const Send& send, LastPath& last);
+  void leave_path(std::int32_t path) {
+    if (--paths_[path].users == 0) unused_paths_.push_back(path);
+  }
   void mark_changed(LinkId link);
-  void solve(Tick now);
+  [[gnu::noinline]] void solve(Tick now);
   void gather(Tick now);
   void fill(Tick now);
   void fix_rate(Flow& flow, double rate);
@@ -82,9 +104,12 @@ class Flows {
   void set_alarm(FlowId id, Tick time);
 
   Router router_;
-  Route route_;
+
   EventQueue& events_;
   std::vector<Channel> channels_;
+  std::vector<Path> paths_;
+  std::vector<std::int32_t> unused_paths_;
+  std::vector<LastPath> last_paths_;  // Two for each sender, for even and odd streams.
   std::vector<Flow> flows_;
   std::vector<FlowId> unused_;
   std::vector<FlowId> finished_;  // Still listed on a changed link, so not yet reusable.

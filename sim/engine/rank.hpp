@@ -47,7 +47,7 @@ struct RankState {
   bool due = false;  // Listed to be advanced at this tick.
   bool exhausted = false;
   std::uint32_t batches = 0;
-  std::uint32_t newest_started = 0;
+
   Tick host_clock = 0;
   Tick wake = -1;
 

@@ -6,6 +6,7 @@
 #include "sim/support/names.hpp"
 #include "sim/support/ranks.hpp"
 #include "sim/support/units.hpp"
+#include "sim/topology/route_part.hpp"
 
 // What the engine runs: priced work, with nothing left in it of attention or NCCL.
 namespace ringcast {
@@ -31,6 +32,7 @@ struct Send {
   Bytes bytes;
   float most_per_second = 0;  // Its own limit in bytes, whatever the links allow; 0 for none.
   std::int32_t delay = 0;     // In ticks, on top of the route's latency.
+  RoutePart part = RoutePart::whole;
 };
 
 struct Receive {

@@ -114,15 +114,19 @@ Kv Builder::copied(const Kv& from, const Kv& like) {
   return to;
 }
 
-Ticket Builder::exchange(Stream stream, Group communicator, bool paired, bool native) {
+Ticket Builder::exchange(Stream stream, Group communicator, bool paired) {
   if (sends_.empty() && receives_.empty()) return {};
-  const Exchange exchange{communicator, paired, {}, {}, native};
+  const Exchange exchange{communicator, paired, {}, {}};
   // Ungrouped calls to one peer share its stream, so they run in turn: the lower rank sends first.
   if (paired && !sends_.empty() && !receives_.empty() && sends_[0].peer == receives_[0].peer) {
     const bool sends_first = rank_ < sends_[0].peer;
     post_messages(stream, exchange, sends_first, !sends_first);
   }
   return post_messages(stream, exchange, true, true);
+}
+
+Ticket Builder::all_to_all(Stream stream, Group communicator, bool native) {
+  return post_messages(stream, {communicator, false, {}, {}, native, true}, true, true);
 }
 
 Ticket Builder::post_messages(Stream stream, Exchange exchange, bool sends, bool receives) {

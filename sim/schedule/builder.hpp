@@ -16,6 +16,7 @@ class Builder {
   [[nodiscard]] int rank() const { return rank_; }
 
   void write_to(Step& step) { step_ = &step; }
+  [[nodiscard]] Step& step() const { return *step_; }
   void end_pass();
 
   void use_stream(Stream stream) { current_ = stream; }
@@ -67,7 +68,9 @@ class Builder {
   // Messages gather until `exchange` posts them; with none, it posts nothing.
   void send(int peer, Region region) { sends_.push_back({peer, region}); }
   void receive(int peer, Region region) { receives_.push_back({peer, region}); }
-  Ticket exchange(Stream stream, Group communicator, bool paired = false, bool native = false);
+  Ticket exchange(Stream stream, Group communicator, bool paired = false);
+  // Posts them, or none, as one all-to-all of unequal parts.
+  Ticket all_to_all(Stream stream, Group communicator, bool native);
   Ticket post(Stream stream, const Collective& collective);
 
  private:

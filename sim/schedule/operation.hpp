@@ -165,7 +165,8 @@ struct Exchange {
   bool paired;  // Each peer has a two-rank communicator, as PyTorch's ungrouped calls do.
   Range sends;  // In the step's messages.
   Range receives;
-  bool native = false;  // Moved by the library's own kernel, free of NCCL's channel limits.
+  bool native = false;      // Moved by the library's own kernel, free of NCCL's channel limits.
+  bool all_to_all = false;  // Every member of the communicator posts it, even with no message.
 };
 
 enum class CollectiveKind : std::uint8_t {

@@ -95,7 +95,7 @@ Redistribution::InFlight Redistribution::start(Builder& builder, Group group, co
     sent_so_far += sends;
     received_so_far += receives;
   }
-  flight.ticket = builder.exchange(stream, group, false, native);
+  flight.ticket = builder.all_to_all(stream, group, native);
   return flight;
 }
 

@@ -107,7 +107,7 @@ void StagedAttention::cast_ahead(const Kv& own, std::size_t through_stage) {
       held = stage.across_nodes->finish_cast(b, group_, first);
     }
     casts_.push_back(stage.to_members->start_cast(b, group_, held, kInnerKvStream, native));
-    if (stage.across_nodes) casts_.back().ticket = b.ticket_of(kInnerKvStream);
+
     b.use_stream(kMainStream);
   }
   b.fuse(false);
@@ -136,7 +136,7 @@ void StagedAttention::start_reduce(const Stage& stage, const Kv& gradients) {
     stage.to_members->finish_reduce(b, group_, reduce_->second, of_node);
     reduce_.emplace(&*stage.across_nodes, stage.across_nodes->start_reduce(
                                               b, group_, of_node, kOuterGradientStream, native));
-    reduce_->second.ticket = b.ticket_of(kOuterGradientStream);
+
     b.use_stream(kMainStream);
   }
   b.fuse(false);

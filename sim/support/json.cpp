@@ -10,22 +10,61 @@
 
 namespace ringcast {
 
-Json parse_json(std::string_view text, std::string_view place) {
-  std::vector<std::set<std::string>> open_objects;
-  const auto check = [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > limits::kNesting) {
-      throw InputError("{}: is nested deeper than the limit of {}", place, limits::kNesting);
-    }
-    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
-    if (event == Json::parse_event_t::object_end) open_objects.pop_back();
-    if (event == Json::parse_event_t::key &&
-        !open_objects.back().insert(value.get<std::string>()).second) {
-      throw InputError("{}: the key {} is given twice", place, excerpt(value.get<std::string>()));
-    }
+namespace {
+
+// A first pass that builds nothing, and refuses what would be slow or ambiguous to build.
+class Screen final : public nlohmann::json_sax<Json> {
+ public:
+  explicit Screen(std::string_view place) : place_(place) {}
+
+  bool start_object(std::size_t /*size*/) override { return open(); }
+  bool start_array(std::size_t /*size*/) override { return open(); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+  bool key(string_t& name) override {
+    if (!keys_.back().insert(name).second)
+      throw InputError("{}: the key {} is given twice", place_, excerpt(name));
+    if (std::ssize(keys_.back()) > limits::kJsonKeys)
+      throw InputError("{}: an object has more than the limit of {} keys", place_,
+                       limits::kJsonKeys);
     return true;
-  };
+  }
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(number_integer_t /*value*/) override { return true; }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
+  bool string(string_t& /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  // The second pass reports it.
+  bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  bool open() {
+    keys_.emplace_back();
+    if (std::ssize(keys_) > limits::kNesting)
+      throw InputError("{}: is nested deeper than the limit of {}", place_, limits::kNesting);
+    return true;
+  }
+  bool close() {
+    keys_.pop_back();
+    return true;
+  }
+
+  std::string_view place_;
+  std::vector<std::set<std::string>> keys_;
+};
+
+}  // namespace
+
+Json parse_json(std::string_view text, std::string_view place) {
   try {
-    return Json::parse(text, check);
+    Screen screen(place);
+    Json::sax_parse(text, &screen);
+    return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     throw InputError("{}: is not valid JSON: {}", place,

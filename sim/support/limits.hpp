@@ -20,5 +20,6 @@ inline constexpr std::int64_t kMaskBlocks = 1 << 22;  // Along one axis, over al
 inline constexpr std::int64_t kFileBytes = 64 << 20;
 inline constexpr std::int64_t kYamlBytes = 4 << 20;
 inline constexpr std::int64_t kNesting = 16;
+inline constexpr std::int64_t kJsonKeys = 4096;  // In one object.
 
 }  // namespace ringcast::limits

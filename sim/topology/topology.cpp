@@ -41,7 +41,7 @@ std::vector<LinkId> Topology::quickest_paths(DeviceId source) const {
   return arrivals;
 }
 
-void Router::find(int from, int to, int exit, Route& route) {
+void Router::find(int from, int to, int exit, Route& route, RoutePart part) {
   route.links.clear();
   route.latency = {};
   const Cluster& cluster = topology_.cluster_;
@@ -55,22 +55,29 @@ void Router::find(int from, int to, int exit, Route& route) {
   }
   const LinkKind transport = cluster.transport(from, to);
   if (transport != LinkKind::network) {
-    cross_tree(transport, from, to, route);
+    cross_tree(transport, from, to, route, part);
     return;
   }
-  cross_tree(LinkKind::nvlink, from, exit, route);
-  cross_tree(LinkKind::pcie, exit, topology_.nic_of_[exit], route);
-  cross_tree(LinkKind::network, topology_.nic_of_[exit], topology_.nic_of_[to], route);
-  cross_tree(LinkKind::pcie, topology_.nic_of_[to], to, route);
+  if (part != RoutePart::inbound) {
+    cross_tree(LinkKind::nvlink, from, exit, route);
+    cross_tree(LinkKind::pcie, exit, topology_.nic_of_[exit], route);
+  }
+  cross_tree(LinkKind::network, topology_.nic_of_[exit], topology_.nic_of_[to], route, part);
+  if (part != RoutePart::outbound) cross_tree(LinkKind::pcie, topology_.nic_of_[to], to, route);
 }
 
-void Router::cross_tree(LinkKind kind, DeviceId from, DeviceId to, Route& route) const {
+void Router::cross_tree(LinkKind kind, DeviceId from, DeviceId to, Route& route,
+                        RoutePart part) const {
   const std::vector<LinkId>& uplinks = topology_.uplinks_.at(static_cast<std::size_t>(kind));
   while (from != to) {
     const bool climbs = from < to;
     DeviceId& lower = climbs ? from : to;
     const LinkId up = uplinks[lower];
-    add(climbs ? up : up + 1, route);
+    if (part == (climbs ? RoutePart::inbound : RoutePart::outbound)) {
+      route.latency += topology_.links_[up].latency;
+    } else {
+      add(climbs ? up : up + 1, route);
+    }
     lower = topology_.links_[up].to;
   }
 }

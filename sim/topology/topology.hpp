@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sim/topology/cluster.hpp"
+#include "sim/topology/route_part.hpp"
 
 namespace ringcast {
 
@@ -71,10 +72,12 @@ class Router {
   explicit Router(const Topology& topology) : topology_(topology) {}
 
   // Between nodes, the data first crosses NVLink to `exit`, and leaves through that GPU's NIC.
-  void find(int from, int to, int exit, Route& route);
+  // Only a generated fabric has routes in parts.
+  void find(int from, int to, int exit, Route& route, RoutePart part = RoutePart::whole);
 
  private:
-  void cross_tree(LinkKind kind, DeviceId from, DeviceId to, Route& route) const;
+  void cross_tree(LinkKind kind, DeviceId from, DeviceId to, Route& route,
+                  RoutePart part = RoutePart::whole) const;
   void add(LinkId link, Route& route) const;
 
   const Topology& topology_;
