@@ -3,23 +3,17 @@
 #include <optional>
 #include <string>
 
+#include "sim/strategy/job.hpp"
 #include "sim/support/settings.hpp"
-#include "sim/workload/kernels.hpp"
 
 namespace ringcast {
-
-// Multi-head latent attention: every head's K and V are a linear map of one short vector a token.
-struct ModelLatent {
-  int rank = 0;
-  int rope_dim = 0;  // The part of a key that all heads share as it is.
-};
 
 // What a transformer's cost depends on. Parameter counts are of its matrices alone.
 struct Model {
   std::string name;  // A preset's, or the file's path.
   Shape shape;
   bool causal = true;
-  std::optional<ModelLatent> latent;
+  std::optional<Latent> latent;
 
   int layers = 0;
   int window_layers = 0;

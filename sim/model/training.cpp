@@ -70,6 +70,19 @@ std::optional<Training> resolve_training(const Settings& settings) {
   return training.other_memory ? std::optional(training) : std::nullopt;
 }
 
+std::optional<Latent> sent_latent(const Settings& settings,
+                                  const std::optional<Training>& training) {
+  const auto payload = settings.get("mla_payload", [](std::string_view text) {
+    return index_of_name(text, name_list("expanded", "latent"));
+  });
+  if (payload.value_or(0) == 0) return std::nullopt;
+  if (!training || !training->model || !training->model->latent) {
+    throw settings.error("mla_payload", "",
+                         "needs a model with latent attention, such as deepseek-v3");
+  }
+  return training->model->latent;
+}
+
 Settings with_model_keys(const Settings& settings, const Model& model) {
   Settings keys;
   const auto supply = [&](std::string_view key, const auto& value) {

@@ -41,6 +41,10 @@ struct Training {
 // Nothing, unless a key asks about more than one attention layer.
 std::optional<Training> resolve_training(const Settings& settings);
 
+// The model's latent, if `mla_payload` says that it travels in place of K and V.
+std::optional<Latent> sent_latent(const Settings& settings,
+                                  const std::optional<Training>& training);
+
 // The keys that the model supplies, under those that the user gave.
 Settings with_model_keys(const Settings& settings, const Model& model);
 

@@ -299,8 +299,8 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
 }  // namespace
 
 Bound lower_bound(const Machine& machine, const Topology& topology, const Job& job,
-                  const Pack& pack) {
-  const std::unique_ptr<Schedule> schedule = make_schedule(job, pack);
+                  const Pack& pack, WorkTables* shared) {
+  const std::unique_ptr<Schedule> schedule = make_schedule(job, pack, shared);
   Pricer pricer(job, machine.cluster, *machine.profile, machine.nccl_minor);
   Bound bound;
   std::array<double, 2> ticks{};

@@ -22,7 +22,7 @@ struct Bound {
 };
 
 Bound lower_bound(const Machine& machine, const Topology& topology, const Job& job,
-                  const Pack& pack);
+                  const Pack& pack, WorkTables* shared = nullptr);
 
 // Weaker, and the same for every split: `pairs` shared out evenly, at the kernel's best rate.
 Seconds compute_floor(const Machine& machine, const Job& job, double pairs);

@@ -41,6 +41,15 @@ struct Contender {
   }
 };
 
+bool lay_out_alike(const Job& a, const Job& b) {
+  const auto is_ring = [](const Split& split) {
+    using enum Strategy;
+    return split.strategy == ring || split.strategy == usp || split.strategy == loongtrain;
+  };
+  return is_ring(a.split) && is_ring(b.split) && a.split.ulysses == b.split.ulysses &&
+         a.split.layout == b.split.layout && a.kernel == b.kernel;
+}
+
 class Searcher {
  public:
   Searcher(const Settings& settings, const Scenario& problem, const SearchOptions& options,
@@ -170,10 +179,21 @@ class Searcher {
     return false;
   }
 
-  void replay(Contender& contender) {
+  // Counting a layout's work costs more than a replay, so the splits that share it go together.
+  void replay(const Contender& first) {
+    const std::size_t pack = first.replayed;
+    WorkTables tables;
+    for (Contender& other : contenders_) {
+      const bool alike =
+          &other == &first || lay_out_alike(other.candidate.job, first.candidate.job);
+      if (alike && other.is_open() && other.replayed == pack) replay_one(other, tables);
+    }
+  }
+
+  void replay_one(Contender& contender, WorkTables& tables) {
     const std::size_t pack = contender.replayed++;
-    const Bound bound =
-        lower_bound(problem_.machine, topology_, contender.candidate.job, problem_.packs[pack]);
+    const Bound bound = lower_bound(problem_.machine, topology_, contender.candidate.job,
+                                    problem_.packs[pack], &tables);
     events_ += kEventsToWriteASchedule + bound.rank_events * bound.ranks_replayed;
     contender.pack_events = std::max(
         contender.pack_events, kEventsToWriteASchedule + bound.rank_events * topology_.gpus());

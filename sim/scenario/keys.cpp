@@ -38,6 +38,7 @@ std::span<const KeyHelp> scenario_keys() {
         {"implementation", "the library whose habits are modelled (default ringcast)"},
         {"kernel", "the attention kernel (default the implementation's usual one)"},
         {"tensor_parallel", "splits the heads first (default 1)"},
+        {"mla_payload", "what a latent-attention model sends: expanded (default) or latent"},
         {"layers", "attention layers in a step, without a model"},
         {"recompute", "what a step computes twice: full (default), dense or none"},
         {"other_time", "a step's measured time outside attention, such as 4.2s"},

@@ -142,6 +142,7 @@ Packs read_problem(const Settings& given, Scenario& scenario) {
   const int gpus = scenario.machine.gpus;
   Job& job = scenario.job;
   job.shape = resolve_shape(settings);
+  job.sent_latent = sent_latent(settings, scenario.training);
   job.mask = resolve_mask(settings);
   Packs packs =
       resolve_packs(settings, job.mask.kind, resolve_tokens(settings, gpus), job.mask.block, gpus);
@@ -180,6 +181,9 @@ void record_keys(const Settings& settings, const Packs& packs, Scenario& scenari
   const Training training = scenario.training.value_or(Training{});
   const bool has_layers = training.model || settings.has("layers");
   if (training.model) record("model", training.model->name);
+  record("mla_payload", job.sent_latent ? "latent" : "expanded",
+         training.model && training.model->latent && split.ring > 1,
+         "without latent attention and a ring");
   if (has_layers) record("layers", training.layers);
   record("recompute", name_of(training.recompute), has_layers, "without model or layers");
   if (const auto& time = training.other_time)

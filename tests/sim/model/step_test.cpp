@@ -63,4 +63,26 @@ TEST_CASE("window layers are priced on their own, and never as a ring that refus
   CHECK_THAT(engine.notes.at(0), says("cannot run this split"));
 }
 
+TEST_CASE("a latent payload sends 576 values a token for 5,120, and pays to expand them") {
+  const std::string problem = "model=deepseek-v2-lite gpus=8 tokens=32K strategy=ring mla_payload=";
+  const Prediction expanded = predict(scenario_of(problem + "expanded"));
+  const Prediction latent = predict(scenario_of(problem + "latent"));
+  CHECK(expanded.forward.sent == mebibytes(40) * 7);
+  CHECK_THAT(static_cast<double>(latent.forward.sent.value), near(7 * 4.5 * (1 << 20), 1e-6));
+
+  const auto seconds = [&](const std::string& rest) {
+    return predict(scenario_of(problem + rest)).total.time;
+  };
+  const std::string slow = " gpus_per_node=1 nic_bandwidth=25Gb/s";
+  CHECK(seconds("latent" + slow) < seconds("expanded" + slow) / 3);
+  // On so slow a GPU, all that differs is 512 x 256 products for each key and head, four times
+  // over.
+  const std::string bare = " gpus=2 gpu_peak=10GFLOP/s";
+  const double rate = 10e9 * latent.scenario.machine.profile->at("gpu.matmul_efficiency").value;
+  CHECK_THAT((seconds("latent" + bare) - seconds("expanded" + bare)).count(),
+             near(4 * 2.0 * 512 * 256 * 16 * (32768 * 0.875) / rate, 0.15));
+  CHECK_THROWS_WITH(scenario_of("model=llama3-8b tokens=8K mla_payload=latent"),
+                    says("deepseek-v3"));
+}
+
 }  // namespace ringcast::test
