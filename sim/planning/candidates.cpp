@@ -117,15 +117,17 @@ class CandidateLister {
   }
 
   // Equal for two splits that write the same schedule: a ring is usp without an all-to-all, and usp
-  // is loongtrain with one window, unless the library routes their gradients differently.
+  // is loongtrain with one window or windows of one, unless their gradients take different routes.
   static std::array<int, 7> identity(const Job& job) {
     const Split& split = job.split;
     const Habits habits = job.habits();
     const bool plain = split.strategy == Strategy::ring || split.strategy == Strategy::usp;
     const int plain_window = habits.single_ring_is_outer ? 1 : split.ring;
+    const bool all_outer =
+        split.inner_ring == 1 && habits.gradient_route == GradientRoute::follows_keys;
     return {static_cast<int>(plain ? Strategy::loongtrain : split.strategy),
             split.ulysses,
-            plain ? plain_window : split.inner_ring,
+            plain || all_outer ? plain_window : split.inner_ring,
             static_cast<int>(split.layout),
             split.ulysses > 1 && split.ring > 1 ? static_cast<int>(split.placement) : 0,
             split.stages,

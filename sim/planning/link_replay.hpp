@@ -1,0 +1,125 @@
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <span>
+#include <unordered_map>
+#include <utility>
+
+#include "sim/engine/engine.hpp"
+
+namespace ringcast {
+
+struct TransferTicks {
+  double sending = 0;
+  double receiving = 0;
+};
+
+// The least time that one rank's transfers take, in ticks, with the links to itself.
+class LinkReplay {
+ public:
+  LinkReplay(const Topology& topology, const EngineOptions& options, int rank)
+      : topology_(topology), options_(options), router_(topology), rank_(rank) {}
+
+  TransferTicks transfer(std::span<const Send> sends, std::span<const Receive> receives) {
+    double longest = 0;
+    double first_start = sends.empty() ? 0 : std::numeric_limits<double>::max();
+    for (const Send& send : sends) {
+      const Path& path = path_of(send.peer, send.exit);
+      const auto bytes = static_cast<double>(send.bytes.value);
+      const double start = send.delay + path.latency;
+      first_start = std::min(first_start, start);
+      if (send.most_per_second > 0) {
+        longest = std::max(longest, start + bytes / send.most_per_second * 1e9);
+      }
+      load(path, bytes);
+    }
+    longest = std::max(longest, first_start + busiest());
+    for (const Receive& receive : receives) {
+      load(path_of(receive.peer, kIncoming), static_cast<double>(receive.bytes.value));
+    }
+    return {longest, busiest()};
+  }
+
+  // Of the busiest link over the pass, which this ends.
+  double end_pass() {
+    double most = 0;
+    for (auto& [id, link] : links_) most = std::max(most, std::exchange(link.pass, 0));
+    return most;
+  }
+
+ private:
+  static constexpr int kIncoming = -1;
+  struct Load {
+    double ticks_per_byte = 0;
+    double transfer = 0;
+    double pass = 0;
+  };
+  struct Path {
+    std::vector<Load*> links;
+    double latency = 0;
+  };
+
+  const Path& path_of(int peer, int exit) {
+    const auto [found, is_new] = paths_.try_emplace(std::int64_t{peer} << 32 | (exit + 1));
+    Path& path = found->second;
+    if (!is_new) return path;
+    Route route;
+    if (exit == kIncoming) {
+      router_.find(peer, rank_, peer, route);
+      keep_last_hops(route);
+    } else {
+      router_.find(rank_, peer, exit, route);
+    }
+    path.latency = route.latency.count() * 1e9;
+    for (const LinkId id : route.links) {
+      const Link& link = topology_.links()[id];
+      const double efficiency = options_.link_efficiency.at(static_cast<std::size_t>(link.kind));
+      links_[id].ticks_per_byte = 1e9 / (link.bandwidth.value * efficiency);
+      path.links.push_back(&links_[id]);
+    }
+    return path;
+  }
+
+  // The sender chooses the NIC that a message leaves by, so only the way in is certain.
+  void keep_last_hops(Route& route) const {
+    const std::vector<Link>& all = topology_.links();
+    decltype(route.links) kept;
+    for (DeviceId at = rank_; kept.empty() || all[kept.back()].kind == LinkKind::pcie;) {
+      const auto into = std::find_if(route.links.begin(), route.links.end(),
+                                     [&](LinkId id) { return all[id].to == at; });
+      if (into == route.links.end()) break;
+      kept.push_back(*into);
+      at = all[*into].from;
+      route.links.erase(into);
+    }
+    route.links = kept;
+  }
+
+  void load(const Path& path, double bytes) {
+    for (Load* link : path.links) {
+      if (link->transfer == 0) loaded_.push_back(link);
+      link->transfer += bytes * link->ticks_per_byte;
+    }
+  }
+
+  double busiest() {
+    double most = 0;
+    for (Load* link : loaded_) {
+      link->pass += link->transfer;
+      most = std::max(most, std::exchange(link->transfer, 0));
+    }
+    loaded_.clear();
+    return most;
+  }
+
+  const Topology& topology_;
+  const EngineOptions& options_;
+  Router router_;
+  int rank_;
+  std::unordered_map<LinkId, Load> links_;
+  std::unordered_map<std::int64_t, Path> paths_;
+  std::vector<Load*> loaded_;
+};
+
+}  // namespace ringcast
