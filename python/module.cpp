@@ -76,7 +76,7 @@ nb::object call_validate(nb::handle files, const Name& op, const nb::kwargs& key
 NB_MODULE(_core, module) {
   using namespace nb::literals;
   module.attr("__version__") = RINGCAST_VERSION;
-  nb::exception<InputError>(module, "InputError", PyExc_ValueError);
+  const nb::exception<InputError> registered(module, "InputError", PyExc_ValueError);
   module.def("predict", call_predict, "scenario"_a = nb::none(), nb::kw_only(), "explain"_a = false,
              "keys"_a, "Time, memory and bottleneck of one attention layer.");
   module.def("plan", call_plan, "scenario"_a = nb::none(), "keys"_a,

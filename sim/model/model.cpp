@@ -63,7 +63,9 @@ class Config {
     for (const Json* level : {own_, &root_}) {
       for (const char* name : names) {
         const auto found = level->find(name);
-        if (found != level->end() && found->is_string()) return found->get<std::string>();
+        if (found != level->end() && found->is_string()) {
+          return canonical_name(trim(found->get<std::string>()));
+        }
       }
     }
     return {};

@@ -130,9 +130,7 @@ Launch own_keys(const Scenario& scenario) {
   return launch;
 }
 
-}  // namespace
-
-Launch launch_settings(const Scenario& scenario, const StepEstimate* step) {
+Launch library_launch(const Scenario& scenario, const StepEstimate* step) {
   const Job& job = scenario.job;
   switch (job.implementation) {
     case Implementation::transformer_engine:
@@ -150,6 +148,20 @@ Launch launch_settings(const Scenario& scenario, const StepEstimate* step) {
     default:
       return own_keys(scenario);
   }
+}
+
+}  // namespace
+
+Launch launch_settings(const Scenario& scenario, const StepEstimate* step) {
+  Launch launch = library_launch(scenario, step);
+  const int stride = scenario.job.split.tensor_parallel;
+  if (stride > 1 && scenario.job.implementation != Implementation::transformer_engine) {
+    launch.notes.push_back(
+        fmt::format("That is one of {0} context groups, whose members are {0} ranks apart: tensor "
+                    "parallelism takes neighbouring ranks.",
+                    stride));
+  }
+  return launch;
 }
 
 Json to_json(const Launch& launch) {

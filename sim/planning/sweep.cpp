@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "sim/planning/break_even.hpp"
 #include "sim/planning/plan.hpp"
@@ -94,6 +95,31 @@ void note_idle_keys(Sweep& sweep) {
   }
 }
 
+// What every prediction notes is said once, for the whole sweep.
+void note_what_all_share(Sweep& sweep) {
+  std::optional<std::vector<std::string>> shared;
+  for (const SweepPoint& point : sweep.points) {
+    if (!point.prediction) continue;
+    const std::vector<std::string>& notes = point.prediction->notes;
+    if (!shared) shared = notes;
+    std::erase_if(*shared,
+                  [&](auto& note) { return std::count(notes.begin(), notes.end(), note) == 0; });
+  }
+  for (const std::string& note : shared.value_or(std::vector<std::string>{})) {
+    const auto says_it = [&](const std::string& earlier) { return earlier.ends_with(note); };
+    if (std::none_of(sweep.notes.begin(), sweep.notes.end(), says_it)) sweep.notes.push_back(note);
+  }
+}
+
+// A count such as 64K becomes a number, so that its column sorts and plots.
+Json cell_of(const std::string& key, const std::string& text) {
+  try {
+    if (key != "documents" && Scale(key, text).is_whole()) return parse_count(text);
+  } catch (const InputError&) {
+  }
+  return typed_value(text);
+}
+
 }  // namespace
 
 std::vector<std::vector<const SweepPoint*>> Sweep::curves(std::size_t axis) const {
@@ -120,6 +146,7 @@ SweepPoint evaluate_point(const Settings& settings, Choices values, bool replan,
     } else {
       point.prediction = std::move(plan.search.plans.front());
       point.step = std::move(plan.step);
+      for (std::string& note : plan.notes) point.prediction->notes.push_back(std::move(note));
     }
   } catch (const InputError& error) {
     point.prediction.reset();
@@ -143,11 +170,14 @@ Sweep run_sweep(const Settings& settings, const SweepOptions& options) {
   sweep.points.resize(count_points(sweep.axes));
 
   const std::size_t all = sweep.points.size();
+  const std::size_t cores =
+      options.threads > 0 ? options.threads : std::thread::hardware_concurrency();
+  const auto threads_each = static_cast<int>(std::max<std::size_t>(1, cores / all));
   std::mutex reporting;
   std::size_t done = 0;
   parallel_for(all, options.threads, [&](std::size_t i) {
-    sweep.points[i] = evaluate_point(settings, values_at(sweep.axes, i), options.replan,
-                                     all > 1 ? 1 : options.threads);
+    sweep.points[i] =
+        evaluate_point(settings, values_at(sweep.axes, i), options.replan, threads_each);
     const std::scoped_lock lock(reporting);
     if (options.progress) options.progress(++done, all);
   });
@@ -157,6 +187,7 @@ Sweep run_sweep(const Settings& settings, const SweepOptions& options) {
                                   [&](const SweepPoint& point) { return point.reason == reason; });
   if (all > 1 && shared && !reason.empty()) throw InputError("{}", reason);
   note_idle_keys(sweep);
+  note_what_all_share(sweep);
   if (!options.break_even.empty())
     sweep.break_even = find_break_even(settings, options, sweep, scanned);
   return sweep;
@@ -165,13 +196,11 @@ Sweep run_sweep(const Settings& settings, const SweepOptions& options) {
 Json rows_of(const Sweep& sweep) {
   Json rows = Json::array();
   for (const SweepPoint& point : sweep.points) {
-    Json& row = rows.emplace_back(to_json(point.values));
-    // A resolved value replaces a varied one's text, so that 64K is a number.
-    row.update(point.prediction ? row_of(*point.prediction, point.step)
-                                : Json{{"reason", point.reason}});
-    for (const auto& [key, text] : point.values) {
-      if (key != "tokens") row[key] = typed_value(text);
-    }
+    Json& row = rows.emplace_back();
+    for (const auto& [key, text] : point.values) row[key] = cell_of(key, text);
+    const Json figures =
+        point.prediction ? row_of(*point.prediction, point.step) : Json{{"reason", point.reason}};
+    row.insert(figures.begin(), figures.end());
   }
   return rows;
 }

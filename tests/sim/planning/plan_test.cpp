@@ -35,7 +35,8 @@ double fastest_by_brute_force(const std::string& problem, Bytes memory) {
   double fastest = HUGE_VAL;
   for (const std::string& split : every_split(resolve_machine(keys(problem)).gpus)) {
     try {
-      const PassPrediction total = predict(scenario_of(problem + " " + split), {1}).total;
+      const PassPrediction total =
+          predict(scenario_of(fmt::format("{} {}", problem, split)), {1}).total;
       if (total.peak_memory <= memory) fastest = std::min(fastest, total.time.count());
     } catch (const InputError&) {
     }

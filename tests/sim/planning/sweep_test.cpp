@@ -65,6 +65,7 @@ TEST_CASE("each point is its own prediction, or a reason") {
         to_json(sweep_of(problem, {"strategy=ulysses,ring", "gpus=2,3,4"}, {.threads = 1})));
   const auto rows = parse_csv(rows_as_csv(json["rows"]), "sweep.csv", name_list("strategy"));
   REQUIRE(rows.size() == 6);
+  CHECK(rows_of(sweep_of("heads=3 strategy=ulysses", {"tokens=1K"}))[0]["tokens"] == 1024);
   CHECK(rows[1].find("reason")->text == sweep.points[1].reason);
   CHECK(rows[4].number("total_ms", 0, 1e9) == json["points"][4]["total"]["time_ms"].get<double>());
 }
@@ -93,6 +94,11 @@ TEST_CASE("re-planning takes each point's best split") {
     CHECK(point.prediction->total.time ==
           make_plan(keys(problem + point.values[0].second), {.exhaustive = true}).time());
   }
+}
+
+TEST_CASE("re-planning says which keys it was not free to choose") {
+  const Sweep sweep = sweep_of("heads=8 tokens=8K strategy=ring", {"gpus=2,4"}, {.replan = true});
+  CHECK_THAT(sweep.notes.at(0), says("Only splits with strategy ring"));
 }
 
 TEST_CASE("break-even finds where a link stops mattering") {
