@@ -25,7 +25,7 @@ class LinkReplay {
     double longest = 0;
     double first_start = sends.empty() ? 0 : std::numeric_limits<double>::max();
     for (const Send& send : sends) {
-      const Path& path = path_of(send.peer, send.exit);
+      const Path& path = path_of(send.peer, send.exit, send.part);
       const auto bytes = static_cast<double>(send.bytes.value);
       const double start = send.delay + path.latency;
       first_start = std::min(first_start, start);
@@ -36,7 +36,8 @@ class LinkReplay {
     }
     longest = std::max(longest, first_start + busiest());
     for (const Receive& receive : receives) {
-      load(path_of(receive.peer, kIncoming), static_cast<double>(receive.bytes.value));
+      load(path_of(receive.peer, kIncoming, RoutePart::whole),
+           static_cast<double>(receive.bytes.value));
     }
     return {longest, busiest()};
   }
@@ -60,16 +61,19 @@ class LinkReplay {
     double latency = 0;
   };
 
-  const Path& path_of(int peer, int exit) {
-    const auto [found, is_new] = paths_.try_emplace(std::int64_t{peer} << 32 | (exit + 1));
+  const Path& path_of(int peer, int exit, RoutePart part) {
+    const auto [found, is_new] =
+        paths_.try_emplace(std::int64_t{peer} << 32 | (exit + 1) << 2 | static_cast<int>(part));
     Path& path = found->second;
     if (!is_new) return path;
     Route route;
     if (exit == kIncoming) {
       router_.find(peer, rank_, peer, route);
       keep_last_hops(route);
+    } else if (part == RoutePart::inbound) {
+      router_.find(peer, rank_, exit, route, part);
     } else {
-      router_.find(rank_, peer, exit, route);
+      router_.find(rank_, peer, exit, route, part);
     }
     path.latency = route.latency.count() * 1e9;
     for (const LinkId id : route.links) {
