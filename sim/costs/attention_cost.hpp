@@ -43,6 +43,16 @@ struct KernelParameters {
   static KernelParameters read(const Profile& profile, Kernel kernel, Pass pass);
 };
 
+// cuDNN runs a block-sparse mask on gathered keys. This many, counted once for each query head that
+// reads them, keep the SMs busy, and take 2 GiB of workspace backward.
+inline constexpr Index kGatherBudget = Index{1} << 21;
+
+// How many of a KV head's `gathered` rows one kernel takes.
+inline Index gather_capacity(Index gathered, Index key_rows, int readers,
+                             Index budget = kGatherBudget) {
+  return std::min(gathered, std::max(key_rows, budget / readers));
+}
+
 class AttentionCost {
  public:
   AttentionCost(const KernelParameters& parameters, const Gpu& gpu, Kernel kernel, Pass pass,

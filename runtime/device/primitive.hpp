@@ -1,0 +1,188 @@
+// What a back end runs. Every operation of a schedule is lowered to a few of these.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "sim/schedule/operation.hpp"
+
+namespace ringcast::runtime {
+
+// A place in one of a program's blocks of memory, which get their addresses last.
+struct Address {
+  int block = -1;
+  Bytes offset;
+
+  friend Address operator+(Address address, Bytes more) {
+    return {address.block, address.offset + more};
+  }
+};
+
+class Addresses {
+ public:
+  explicit Addresses(std::vector<std::byte*> blocks = {}) : blocks_(std::move(blocks)) {}
+  std::byte* operator()(Address address) const {
+    return address.block < 0 ? nullptr : blocks_.at(address.block) + address.offset.value;
+  }
+
+ private:
+  std::vector<std::byte*> blocks_;
+};
+
+// [rows][batch][heads][dim]. A line is one row of one sequence, and lines are `pitch` elements
+// apart, so a tensor can be some of another's heads.
+struct Tensor {
+  Address address;
+  DataType type = DataType::bf16;
+  int batch = 1;
+  int heads = 1;
+  int dim = 1;
+  Index pitch = Index{heads} * dim;
+
+  [[nodiscard]] Index width() const { return Index{heads} * dim; }
+  [[nodiscard]] Bytes row_bytes() const { return {batch * pitch * size_of(type)}; }
+  [[nodiscard]] Tensor from_row(Index row) const {
+    return {address + row_bytes() * row, type, batch, heads, dim, pitch};
+  }
+  [[nodiscard]] Tensor some_heads(int first, int count) const {
+    return {address + Bytes{Index{first} * dim * size_of(type)}, type, batch, count, dim, pitch};
+  }
+};
+
+struct RowSpan {
+  Index from;
+  Index to;
+  Index count;
+  friend bool operator==(const RowSpan&, const RowSpan&) = default;
+};
+using RowMap = std::vector<RowSpan>;
+
+enum class Write : std::uint8_t {
+  copy,
+  add,
+  add_repeated,  // A row of `to`, which is fp32, may be named more than once.
+};
+
+struct CopyRows {
+  Tensor from;
+  Tensor to;
+  RowMap rows;
+  Write write = Write::copy;
+};
+
+struct FillRows {
+  Tensor to;
+  RowMap rows;
+  float value = 0;
+};
+
+// Standard normal values. Timings need them: a GPU draws less power, and runs faster, on zeros.
+struct FillNoise {
+  Address to;
+  DataType type;
+  Index count;
+  std::uint32_t seed;
+};
+
+// As Permute.
+struct PermuteHeads {
+  Tensor whole;
+  Tensor split;
+  Index rows;
+  int groups;
+  bool join;
+};
+
+// As Merge, from the part's rows to the sum's.
+struct MergeRows {
+  Tensor part;
+  Tensor part_lse;
+  Tensor sum;
+  Tensor sum_lse;
+  RowMap rows;
+};
+
+// A query sees `before` keys before its diagonal and `after` keys after it; all, if unset. The
+// diagonal starts at a segment's first query and key, or ends at its last ones.
+struct Band {
+  std::optional<Index> before;
+  std::optional<Index> after;
+  bool from_end = false;
+  friend auto operator<=>(const Band&, const Band&) = default;
+};
+
+struct Segment {
+  Range queries;
+  Range keys;
+};
+
+// One fused kernel. Segments are in order and disjoint on both sides, and have no empty row or
+// column. It writes their rows, and no others.
+struct FusedAttention {
+  Pass pass = Pass::forward;
+  Band band;
+  std::vector<Segment> segments;
+  bool ragged = false;  // Lengths are read at run time. Otherwise there is one segment.
+  Tensor q, k, v, out, lse, dout, dq, dk, dv;
+  Address workspace;
+};
+
+// The ranks of a group, as they meet on one stream. Each has a communicator of its own.
+struct Channel {
+  Stream stream = 0;
+  Group group;
+  friend auto operator<=>(const Channel&, const Channel&) = default;
+};
+
+struct Parcel {
+  int member;
+  Address address;
+  Bytes size;
+};
+
+struct SendReceive {
+  Channel channel;
+  std::vector<Parcel> sends;
+  std::vector<Parcel> receives;
+};
+
+// An all_gather, reduce_scatter or all_reduce.
+struct GroupCall {
+  Channel channel;
+  CollectiveKind kind;
+  DataType type;
+  Address input;
+  Address output;
+  Bytes block;  // The smaller of the input and the output.
+};
+
+// In bf16, by rows.
+struct Gemm {
+  Matmul size;
+  Address left;
+  Address right;
+  Address product;
+};
+
+// The driver's own copy, which ours are compared with.
+struct PlainCopy {
+  Address from;
+  Address to;
+  Bytes size;
+};
+
+// Holds whole SMs for a time, as a transfer does. With a size, they copy those bytes round and
+// round meanwhile, and add what they copied to the 64-bit count at `copied`.
+struct Occupy {
+  int sms;
+  Seconds time;
+  PlainCopy copy;
+  Address copied;
+};
+
+using Primitive = std::variant<CopyRows, FillRows, FillNoise, PermuteHeads, MergeRows,
+                               FusedAttention, SendReceive, GroupCall, Gemm, PlainCopy, Occupy>;
+
+}  // namespace ringcast::runtime

@@ -1,0 +1,193 @@
+#include "runtime/gpu/attention.hpp"
+
+#include <bit>
+
+#include "runtime/device/device.hpp"
+#include "sim/support/parallel.hpp"
+
+namespace ringcast::runtime {
+namespace {
+
+constexpr Index kTileRows = 128;
+
+Owned<cudnnHandle_t> new_cudnn() {
+  return create<cudnnHandle_t>("cudnnCreate", cudnnCreate, cudnnDestroy);
+}
+
+Segment extent_of(const FusedAttention& call) {
+  const Segment& first = call.segments.front();
+  const Segment& last = call.segments.back();
+  return {{first.queries.begin, last.queries.end}, {first.keys.begin, last.keys.end}};
+}
+
+// A ragged graph takes any lengths up to its own, so rounding up lets similar calls share one.
+Index ragged_bound(Index rows) {
+  const auto step = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(rows)) / 8);
+  return round_up(rows, std::max(kTileRows, step));
+}
+
+GraphShape shape_of(const FusedAttention& call) {
+  GraphShape shape{.backward = call.pass == Pass::backward,
+                   .fp16 = call.q.type == DataType::fp16,
+                   .ragged = call.ragged,
+                   .sequences = call.ragged ? std::ssize(call.segments) : call.q.batch,
+                   .heads = call.q.heads,
+                   .kv_heads = call.k.heads,
+                   .head_dim = call.q.dim,
+                   .v_head_dim = call.v.dim,
+                   .batch = call.q.batch,
+                   .pitch = {call.q.pitch, call.k.pitch, call.v.pitch, call.out.pitch},
+                   .before = call.band.before,
+                   .after = call.band.after,
+                   .from_end = call.band.from_end};
+  for (const Segment& segment : call.segments) {
+    shape.queries = std::max(shape.queries, segment.queries.size());
+    shape.keys = std::max(shape.keys, segment.keys.size());
+  }
+  if (!call.ragged) return shape;
+  shape.queries = ragged_bound(shape.queries);
+  shape.keys = ragged_bound(shape.keys);
+  if (shape.backward) {
+    shape.query_extent = round_up(extent_of(call).queries.size(), kTileRows);
+    shape.key_extent = round_up(extent_of(call).keys.size(), kTileRows);
+  }
+  return shape;
+}
+
+// cuDNN reads a dense call's log-sum-exp by heads, and wants it aligned, so it gets a copy at the
+// start of the workspace. Each sequence of a ragged call has its own.
+Index statistics_per_sequence(const FusedAttention& call) {
+  const Index rows = extent_of(call).queries.size();
+  return (call.ragged ? round_up(rows, kTileRows) + kTileRows : rows) * call.q.heads;
+}
+Bytes statistics_bytes(const FusedAttention& call) {
+  return {round_up(statistics_per_sequence(call) * call.q.batch * 4, 256)};
+}
+
+void*& port_of(CudnnGraph::Pointers& pointers, Port port) {
+  return pointers.at(static_cast<std::size_t>(port));
+}
+
+using RaggedTables = std::map<Port, std::shared_ptr<std::byte>>;
+
+RaggedTables ragged_tables(const FusedAttention& call, Tables& tables) {
+  const auto lengths = [&](Range Segment::*side) {
+    std::vector<std::int32_t> list;
+    for (const Segment& segment : call.segments) list.push_back((segment.*side).size());
+    return tables.upload(list);
+  };
+  const auto offsets = [&](Range Segment::*side, Index row) {
+    const Range extent = extent_of(call).*side;
+    std::vector<Index> list;
+    for (const Segment& segment : call.segments) {
+      list.push_back(((segment.*side).begin - extent.begin) * row);
+    }
+    list.push_back(extent.size() * row);
+    return tables.upload(list);
+  };
+  const int batch = call.q.batch;
+  return {{Port::query_lengths, lengths(&Segment::queries)},
+          {Port::key_lengths, lengths(&Segment::keys)},
+          {Port::q_offsets, offsets(&Segment::queries, batch * call.q.pitch)},
+          {Port::k_offsets, offsets(&Segment::keys, batch * call.k.pitch)},
+          {Port::v_offsets, offsets(&Segment::keys, batch * call.v.pitch)},
+          {Port::out_offsets, offsets(&Segment::queries, batch * call.out.pitch)},
+          {Port::stats_offsets, offsets(&Segment::queries, call.q.heads)}};
+}
+
+CudnnGraph::Pointers tensor_pointers(const FusedAttention& call, const Addresses& at,
+                                     int sequence) {
+  const Segment extent = extent_of(call);
+  CudnnGraph::Pointers pointers{};
+  const auto set = [&](Port port, const Tensor& tensor, Range rows) {
+    if (tensor.address.block >= 0 && tensor.type != call.q.type) {
+      throw Refusal(Refusal::Kind::unsupported, "cuDNN needs one type for all of its tensors");
+    }
+    const Bytes line{sequence * tensor.pitch * size_of(tensor.type)};
+    port_of(pointers, port) = at(tensor.from_row(rows.begin).address + line);
+  };
+  set(Port::q, call.q, extent.queries);
+  set(Port::k, call.k, extent.keys);
+  set(Port::v, call.v, extent.keys);
+  set(Port::out, call.out, extent.queries);
+  set(Port::dout, call.dout, extent.queries);
+  set(Port::dq, call.dq, extent.queries);
+  set(Port::dk, call.dk, extent.keys);
+  set(Port::dv, call.dv, extent.keys);
+  port_of(pointers, Port::stats) =
+      at(call.workspace + Bytes{sequence * statistics_per_sequence(call) * 4});
+  return pointers;
+}
+
+}  // namespace
+
+CudnnAttention::CudnnAttention(int gpu) : gpu_(gpu), handle_(new_cudnn()) {}
+
+void CudnnAttention::prepare(std::span<const FusedAttention* const> calls) {
+  std::vector<decltype(graphs_)::iterator> missing;
+  for (const FusedAttention* call : calls) {
+    const auto [entry, is_new] = graphs_.try_emplace(shape_of(*call));
+    if (is_new) missing.push_back(entry);
+  }
+  parallel_for(missing.size(), 0, [&](std::size_t index) {
+    check_call(cudaSetDevice(gpu_), "cudaSetDevice");
+    thread_local const Owned<cudnnHandle_t> kHandle = new_cudnn();
+    auto& [shape, built] = *missing[index];
+    try {
+      built = CudnnGraph(kHandle.get(), shape);
+    } catch (const UnsupportedGraph& reason) {
+      built = reason.what();
+    }
+  });
+}
+
+const CudnnGraph& CudnnAttention::graph(const GraphShape& shape) const {
+  const auto& built = graphs_.at(shape);
+  if (const auto* reason = std::get_if<std::string>(&built)) {
+    throw Refusal(Refusal::Kind::unsupported,
+                  fmt::format("cuDNN cannot run the {} pass of {} x {} rows: {}",
+                              shape.backward ? "backward" : "forward", shape.queries, shape.keys,
+                              reason->substr(0, reason->find('\n'))));
+  }
+  return std::get<CudnnGraph>(built);
+}
+
+Bytes CudnnAttention::workspace(const FusedAttention& call) const {
+  return statistics_bytes(call) + Bytes{graph(shape_of(call)).workspace_bytes()};
+}
+
+GpuLaunch CudnnAttention::bind(const FusedAttention& call, const Addresses& at,
+                               Tables& tables) const {
+  const RaggedTables lists = call.ragged ? ragged_tables(call, tables) : RaggedTables{};
+  std::vector<CudnnGraph::Pointers> executions;
+  for (int sequence = 0; sequence < (call.ragged ? call.q.batch : 1); ++sequence) {
+    executions.push_back(tensor_pointers(call, at, sequence));
+    for (const auto& [port, list] : lists) port_of(executions.back(), port) = list.get();
+  }
+
+  const Range queries = extent_of(call).queries;
+  RowMap rows;
+  for (const Segment& segment : call.segments) {
+    rows.push_back({0, segment.queries.begin - queries.begin, segment.queries.size()});
+  }
+  const int batch = call.q.batch;
+  const int heads = call.q.heads;
+  const kernels::Statistics statistics{reinterpret_cast<float*>(at(call.workspace)),
+                                       statistics_per_sequence(call),
+                                       call.ragged ? 1 : queries.size(), call.ragged ? heads : 1};
+  const bool forward = call.pass == Pass::forward;
+  const auto restride = [=, lse = lines_of(call.lse.from_row(queries.begin), at),
+                         lines = tables.line_map(rows, batch)](cudaStream_t stream) {
+    check_call(kernels::restride(lse, statistics, lines.map, batch, heads, forward, stream),
+               "the statistics kernel");
+  };
+  return [restride, forward, executions, lists, graph = graph(shape_of(call)), handle = handle_,
+          workspace = at(call.workspace + statistics_bytes(call))](cudaStream_t stream) {
+    if (!forward) restride(stream);
+    check_call(cudnnSetStream(handle.get(), stream), "cudnnSetStream");
+    for (const auto& pointers : executions) graph.execute(handle.get(), pointers, workspace);
+    if (forward) restride(stream);
+  };
+}
+
+}  // namespace ringcast::runtime
