@@ -61,7 +61,7 @@ void assign(Profiles& profiles, const Slot& slot, const Parameter& parameter) {
 }
 
 // The changes that one set of rows makes.
-Fit fit_rows(const Rows& rows, const Profiles& priors) {
+Fit fit_rows(const Rows& rows, const Profiles& priors, const Profiles& start) {
   Fit result;
   if (rows.empty()) return result;
   std::map<Slot, std::size_t> index;
@@ -78,7 +78,11 @@ Fit fit_rows(const Rows& rows, const Profiles& priors) {
       const auto [known, is_new] = index.try_emplace(slot_of(*rows[i], freedom), slots.size());
       if (is_new) {
         slots.push_back(known->first);
-        problem.unknowns.push_back({value, freedom.spread, freedom.most, {}});
+        problem.unknowns.push_back({value,
+                                    start.at(rows[i]->gpu).at(freedom.parameter).value,
+                                    freedom.spread,
+                                    freedom.most,
+                                    {}});
       }
       problem.unknowns[known->second].rows.push_back(i);
     }
@@ -115,7 +119,8 @@ void apply_changes(const Profiles& changes, Profiles& profiles) {
 Fit fit(const std::vector<Observation>& observations, const Profiles& priors) {
   const std::vector<Rows> sets = independent_sets(observations);
   std::vector<Fit> parts(sets.size());
-  parallel_for(sets.size(), 0, [&](std::size_t i) { parts[i] = fit_rows(sets[i], priors); });
+  parallel_for(sets.size(), 0,
+               [&](std::size_t i) { parts[i] = fit_rows(sets[i], priors, priors); });
   Fit whole{priors};
   for (Fit& part : parts) {
     for (const auto& [gpu, changed] : part.changes) whole.changes[gpu].overlay(changed);
@@ -126,7 +131,8 @@ Fit fit(const std::vector<Observation>& observations, const Profiles& priors) {
 }
 
 std::map<std::string, Profiles> fit_leaving_out_folds(const std::vector<Observation>& observations,
-                                                      const Profiles& priors) {
+                                                      const Profiles& priors,
+                                                      const Profiles& start) {
   std::vector<std::pair<std::string, Rows>> jobs;
   for (const Rows& rows : independent_sets(observations)) {
     std::set<std::string> folds;
@@ -137,7 +143,8 @@ std::map<std::string, Profiles> fit_leaving_out_folds(const std::vector<Observat
     }
   }
   std::vector<Fit> parts(jobs.size());
-  parallel_for(jobs.size(), 0, [&](std::size_t i) { parts[i] = fit_rows(jobs[i].second, priors); });
+  parallel_for(jobs.size(), 0,
+               [&](std::size_t i) { parts[i] = fit_rows(jobs[i].second, priors, start); });
   std::map<std::string, Profiles> by_fold;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     apply_changes(parts[i].changes, by_fold.try_emplace(jobs[i].first, priors).first->second);
@@ -147,7 +154,7 @@ std::map<std::string, Profiles> fit_leaving_out_folds(const std::vector<Observat
 
 std::vector<double> held_out_errors(const std::vector<Observation>& observations,
                                     const Profiles& priors) {
-  const auto by_fold = fit_leaving_out_folds(observations, priors);
+  const auto by_fold = fit_leaving_out_folds(observations, priors, priors);
   std::vector<double> errors;
   for (const Observation& row : observations) {
     errors.push_back(std::expm1(row.log_error(by_fold.at(row.fold).at(row.gpu))));

@@ -43,7 +43,8 @@ Fit fit(const std::vector<Observation>& observations, const Profiles& priors);
 
 // For each fold, the profiles that a fit without it gives; they hold only for that fold's rows.
 std::map<std::string, Profiles> fit_leaving_out_folds(const std::vector<Observation>& observations,
-                                                      const Profiles& priors);
+                                                      const Profiles& priors,
+                                                      const Profiles& start);
 
 // Relative errors, each from a fit that left its fold out.
 std::vector<double> held_out_errors(const std::vector<Observation>& observations,

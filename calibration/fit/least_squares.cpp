@@ -28,20 +28,28 @@ class Solver {
         free_(size_, true),
         offsets_(VectorXd::Zero(size_)) {
     std::iota(all_rows_.begin(), all_rows_.end(), 0);
+    for (Eigen::Index j = 0; j < size_; ++j) {
+      const Unknown& unknown = problem.unknowns[j];
+      offsets_[j] = std::log(unknown.start / unknown.prior) / unknown.spread;
+    }
   }
 
   Estimate solve() {
     descend();
     // In units of each prior's spread, the posterior's diagonal is what is left of its variance.
-    const MatrixXd posterior = curvature(residuals_, 0).ldlt().solve(MatrixXd::Identity(size_, size_));
+    const MatrixXd posterior =
+        curvature(residuals_, 0).ldlt().solve(MatrixXd::Identity(size_, size_));
     bool pinned = false;
     for (Eigen::Index j = 0; j < size_; ++j) {
       if (std::sqrt(posterior(j, j)) < kDetermined) continue;
       free_[j] = false;
       pinned = pinned || offsets_[j] != 0;
       offsets_[j] = 0;
+      jacobian_.col(j).setZero();
     }
-    if (pinned) descend();
+    if (pinned) residuals_ = residuals_at(offsets_, all_rows_);
+    while (pinned && improve({0.0, 0.3})) {
+    }
     return {values_at(offsets_), free_};
   }
 
@@ -59,7 +67,8 @@ class Solver {
                                       std::span<const std::size_t> rows) const {
     const std::vector<double> errors = problem_.errors(values_at(offsets), rows);
     VectorXd scaled(std::ssize(rows));
-    for (Eigen::Index i = 0; i < scaled.size(); ++i) scaled[i] = errors[i] / problem_.noise[rows[i]];
+    for (Eigen::Index i = 0; i < scaled.size(); ++i)
+      scaled[i] = errors[i] / problem_.noise[rows[i]];
     return scaled;
   }
 
@@ -70,7 +79,8 @@ class Solver {
     return (1 + residuals.array().square()).rsqrt();
   }
   [[nodiscard]] MatrixXd curvature(const VectorXd& residuals, double damping) const {
-    MatrixXd normal = jacobian_.transpose().lazyProduct(weights(residuals).asDiagonal() * jacobian_);
+    MatrixXd normal =
+        jacobian_.transpose().lazyProduct(weights(residuals).asDiagonal() * jacobian_);
     normal.diagonal().array() += 1;
     normal.diagonal() *= 1 + damping;
     return normal;
@@ -79,7 +89,6 @@ class Solver {
   void differentiate() {
     jacobian_ = MatrixXd::Zero(residuals_.size(), size_);
     for (Eigen::Index j = 0; j < size_; ++j) {
-      if (!free_[j]) continue;
       const Unknown& unknown = problem_.unknowns[j];
       const double step = -kProbeStep / unknown.spread;
       VectorXd moved = offsets_;
@@ -111,20 +120,28 @@ class Solver {
     return next;
   }
 
+  // Whether a step lowered the cost by enough to go on.
+  bool improve(std::initializer_list<double> dampings) {
+    const double before = cost(residuals_, offsets_);
+    for (const double damping : dampings) {
+      const VectorXd next = propose(damping);
+      VectorXd residuals = residuals_at(next, all_rows_);
+      if (cost(residuals, next) >= before) continue;
+      offsets_ = next;
+      residuals_ = std::move(residuals);
+      break;
+    }
+    return before - cost(residuals_, offsets_) > kConverged * before;
+  }
+
+  // Derivatives cost a simulation for each unknown, so they serve for as long as they help.
   void descend() {
     residuals_ = residuals_at(offsets_, all_rows_);
     for (int iteration = 0; iteration < kMostIterations; ++iteration) {
       differentiate();
-      const double before = cost(residuals_, offsets_);
-      for (const double damping : {0.0, 0.03, 0.3, 3.0}) {
-        const VectorXd next = propose(damping);
-        VectorXd residuals = residuals_at(next, all_rows_);
-        if (cost(residuals, next) >= before) continue;
-        offsets_ = next;
-        residuals_ = std::move(residuals);
-        break;
+      if (!improve({0.0, 0.03, 0.3, 3.0})) return;
+      while (improve({0.0})) {
       }
-      if (before - cost(residuals_, offsets_) <= kConverged * before) return;
     }
   }
 

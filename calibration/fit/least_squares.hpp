@@ -15,6 +15,7 @@ namespace ringcast {
 
 struct Unknown {
   double prior;
+  double start;   // Of the search, which only changes how long it takes.
   double spread;  // Of its logarithm.
   double most;
   std::vector<std::size_t> rows;  // The errors that depend on it.

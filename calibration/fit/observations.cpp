@@ -39,7 +39,7 @@ Freedom kernel_freedom(const std::string& prefix, std::string_view field, const 
   Freedom freedom{prefix + std::string(field), 0.7};
   if (prior.at(freedom.parameter).basis != Basis::assumed) freedom.spread = 0.3;
   if (field == "efficiency") freedom.spread = 0.5;
-  if (field.ends_with("_factor")) freedom.spread = 0.15;
+  if (field.ends_with("_factor")) freedom.spread = field == "causal_factor" ? 0.05 : 0.15;
   if (field == "idle_cost") freedom = {freedom.parameter, 0.3, 1};
   return freedom;
 }
@@ -136,11 +136,17 @@ std::vector<Freedom> run_freedoms(const MeasuredRun& run, const Profile& prior) 
     if (has_documents(job.mask.kind)) {
       freedoms.push_back({prefix + "empty_us", 1});
       freedoms.push_back({prefix + "block_us", 0.3});
+      if (pass == Pass::backward) {
+        for (const char* rows : {"query_bytes", "group_bytes"})
+          freedoms.push_back({prefix + rows, 0.4});
+      }
     }
+    if (job.mask.kind != MaskKind::full && job.mask.kind != MaskKind::full_document)
+      freedoms.push_back({prefix + "causal_factor", 0.03});
     if (job.shape.head_dim != 128) freedoms.push_back({prefix + "softmax_dim", 0.3});
   }
   freedoms.push_back({"gpu.sm_sensitivity", 0.3, 1});
-  freedoms.push_back({"gpu.burst_gain", 0.7, 0.25});
+  freedoms.push_back({"gpu.burst_gain", 0.7, 0.2});
   drop_known(Basis::published);
   const std::string_view library = name_of(job.implementation);
   freedoms.push_back({fmt::format("{}.host_us", library), 0.7, 1e3, true});

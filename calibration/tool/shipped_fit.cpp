@@ -156,9 +156,10 @@ void ShippedFit::fit_runs() {
   const std::vector<MeasuredRun> measured =
       resolve_runs(read_folder(folder_ / "measurements" / "published").runs);
   const std::vector<Observation> observations = observe_runs(measured, profiles_);
-  std::map<std::string, Profiles> by_group;
-  if (cross_validates_) by_group = fit_leaving_out_folds(observations, profiles_);
+  const Profiles before = profiles_;
   fit_stage(observations);
+  std::map<std::string, Profiles> by_group;
+  if (cross_validates_) by_group = fit_leaving_out_folds(observations, before, profiles_);
 
   std::vector<PassPrediction> predictions;
   for (const MeasuredRun& run : measured) {

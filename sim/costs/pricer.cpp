@@ -57,8 +57,9 @@ class Pricer::Visitor {
   }
   void operator()(const Merge& merge) {
     const Index rows = merge.tokens->rows();
-    copy(traffic_of(merge.part.out, rows) + 2 * traffic_of(merge.sum.out, rows) +
-             3 * traffic_of(merge.sum.lse, rows),
+    const double traffic = traffic_of(merge.part.out, rows) + 2 * traffic_of(merge.sum.out, rows) +
+                           3 * traffic_of(merge.sum.lse, rows);
+    copy(traffic * (pricer_.habits_.merge_kernel ? pricer_.library_efficiency_ : 1),
          pricer_.habits_.merge_launches);
   }
 

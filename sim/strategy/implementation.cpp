@@ -48,6 +48,7 @@ Library longca_bench() {
                    .transposes_twice = true,
                    .merges = MergeTime::after_loop,
                    .merge_launches = 6,
+                   .merge_kernel = true,
                    .sums_in_fp32 = false,
                    .gradient_route = GradientRoute::reversed,
                    .paired = true,

@@ -47,7 +47,8 @@ struct Habits {
   bool transposes_twice = false;  // Copies on both sides of an all-to-all.
   MergeTime merges = MergeTime::each_step;
   int merge_launches = 1;
-  bool sums_in_fp32 = true;  // The output and dQ, across steps.
+  bool merge_kernel = false;  // Merges in one hand-written kernel, at the speed of a plain copy.
+  bool sums_in_fp32 = true;   // The output and dQ, across steps.
   GradientRoute gradient_route = GradientRoute::follows_keys;
   GradientWire gradient_wire = GradientWire::input_type;
   bool one_communicator = false;      // KV and dKV queue behind each other.
