@@ -3,6 +3,7 @@
 //   busbw / algbw             is the collective's bus factor, which depends on the ranks.
 #include "calibration/import/nccl_log.hpp"
 
+#include <boost/iterator/counting_iterator.hpp>
 #include <map>
 #include <set>
 
@@ -45,19 +46,29 @@ bool has_form_of(const Row& row, CollectiveKind kind) {
   return !row.only_out_of_place_checked && reduces == (kind != CollectiveKind::all_gather);
 }
 
-bool row_fits(const Row& row, CollectiveKind kind, std::int64_t ranks) {
-  const double factor = bus_factor(kind, static_cast<int>(ranks));
-  return has_form_of(row, kind) && blocks_of(row) == (is_in_blocks(kind) ? ranks : 1) &&
-         std::abs(row.busbw - factor * row.algbw) <=
-             rounding_of(row.busbw) + factor * rounding_of(row.algbw);
-}
-
 struct RankRange {
   std::int64_t least = 0;
   std::int64_t most = -1;
 
   [[nodiscard]] bool empty() const { return least > most; }
 };
+
+// The bus factor never falls as ranks are added, so bisection finds those that a row allows.
+RankRange narrow(RankRange range, const Row& row, CollectiveKind kind) {
+  const std::int64_t blocks = blocks_of(row);
+  if (is_in_blocks(kind)) range = {std::max(range.least, blocks), std::min(range.most, blocks)};
+  if (range.empty() || !has_form_of(row, kind) || (!is_in_blocks(kind) && blocks != 1)) return {};
+  const auto first_above = [&](double roundings) {
+    using Ranks = boost::counting_iterator<std::int64_t>;
+    return *std::partition_point(
+        Ranks(range.least), Ranks(range.most + 1), [&](std::int64_t ranks) {
+          const double factor = bus_factor(kind, static_cast<int>(ranks));
+          return factor * row.algbw - row.busbw <=
+                 roundings * (rounding_of(row.busbw) + factor * rounding_of(row.algbw));
+        });
+  };
+  return {first_above(-1), first_above(1) - 1};
+}
 
 // An excerpt may keep only some of the Rank lines.
 bool lists_ranks_from_zero(const Test& test) {
@@ -68,10 +79,7 @@ bool lists_ranks_from_zero(const Test& test) {
 RankRange ranks_that_fit(const Test& test, CollectiveKind kind) {
   RankRange range{2, limits::kGpus};
   if (lists_ranks_from_zero(test)) range.least = std::max(range.least, std::ssize(test.devices));
-  for (const Row& row : test.rows) {
-    while (!range.empty() && !row_fits(row, kind, range.least)) ++range.least;
-    while (!range.empty() && !row_fits(row, kind, range.most)) --range.most;
-  }
+  for (const Row& row : test.rows) range = narrow(range, row, kind);
   return range;
 }
 

@@ -77,6 +77,7 @@ std::vector<Settings> parse_entries(std::string_view text, const std::string& fi
       entry.pop_back();
       continue;
     }
+    std::erase(entry, '"');
     if (entry.empty()) continue;
     const std::string place = fmt::format("{}:{}", file, number);
     Settings& fields = entries.emplace_back();

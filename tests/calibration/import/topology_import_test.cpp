@@ -96,7 +96,7 @@ TEST_CASE("Slurm's leaves and blocks add the fabric to a node") {
   const auto [tree, assumptions] =
       import_texts({kSmiMatrix,
                     "SwitchName=s0 Nodes=r[1-2]n[08-10,12],x # 9\nswitchname=s1 \\\n "
-                    "Nodes=b[1-3]\nSwitchName=top Switches=s[0-1]"});
+                    "Nodes=\"b[1-3]\"\nSwitchName=top Switches=s[0-1]"});
   CHECK(tree.gpus_per_node == 4);
   CHECK(tree.nodes_per_leaf == 9);
   CHECK_THAT(assumptions, says("12 nodes in 2 leaf groups of 3 to 9"));
