@@ -11,8 +11,10 @@ namespace ringcast::cli {
 Option report_option();
 void write_report(const Arguments& arguments, std::string_view command, const Json& result);
 
-// --report, --trace and the other exports of one prediction.
+// --report, --trace and the other exports of one prediction. They show its first pack, or else
+// `schedule`.
 std::vector<Option> prediction_file_options();
-void write_prediction_files(const Arguments& arguments, const Prediction& prediction);
+void write_prediction_files(const Arguments& arguments, const Prediction& prediction,
+                            const Schedule* schedule = nullptr);
 
 }  // namespace ringcast::cli

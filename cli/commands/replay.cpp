@@ -1,11 +1,31 @@
+#include <nlohmann/json.hpp>
+
 #include "cli/commands/commands.hpp"
+#include "cli/commands/outputs.hpp"
+#include "cli/commands/prediction_text.hpp"
+#include "sim/replay/schedule_json.hpp"
+#include "sim/support/files.hpp"
 
 namespace ringcast::cli {
+namespace {
+
+std::string run_replay(const Arguments& arguments) {
+  const std::string& path = arguments.value("schedule");
+  const StoredSchedule stored = parse_schedule(read_text(path), path, arguments.settings());
+  Prediction prediction = predict(stored.scenario, *stored.schedule);
+  prediction.notes.push_back(
+      fmt::format("The operations are those of {}, whatever strategy it names.", path));
+  write_prediction_files(arguments, prediction, stored.schedule.get());
+  return arguments.has("json") ? json_text(to_json(prediction)) : prediction_text(prediction);
+}
+
+}  // namespace
 
 Command replay_command() {
-  return {"replay", "Not built yet.", {}, [](const Arguments&) -> std::string {
-            throw InputError("this command is not built yet");
-          }};
+  std::vector<Option> options{
+      {"schedule", "a schedule, as predict --schedule-out writes it", "FILE.json", true}};
+  for (const Option& option : prediction_file_options()) options.push_back(option);
+  return {"replay", "Check and simulate a schedule from a file.", options, run_replay};
 }
 
 }  // namespace ringcast::cli

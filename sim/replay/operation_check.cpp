@@ -1,0 +1,239 @@
+#include "sim/replay/operation_check.hpp"
+
+#include "sim/support/error.hpp"
+
+namespace ringcast {
+namespace {
+
+constexpr double kLargestProduct = 1e20;
+constexpr Bytes kUneven{-1};  // Tells an all-to-all of messages from any collective.
+
+void require(bool holds, const char* rule) {
+  if (!holds) throw InputError("{}", rule);
+}
+
+bool same_rows(const View& a, const View& b) { return a.heads == b.heads && a.dim == b.dim; }
+
+bool same_tokens(const View& a, const View& b) {
+  return a.layout == b.layout ||
+         (a.layout->rows() == b.layout->rows() && a.layout->runs() == b.layout->runs());
+}
+
+bool same_form(const View& a, const View& b) { return same_rows(a, b) && same_tokens(a, b); }
+
+void check_partial(const Partial& partial) {
+  require(partial.lse.dim == 1 && partial.lse.type == DataType::fp32 &&
+              partial.lse.heads == partial.out.heads && same_tokens(partial.lse, partial.out),
+          "an lse must be fp32 with dim 1, and have the heads and tokens of its output");
+}
+
+void check_call_tokens(const Runs& runs, Index tokens, Index stride) {
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    require(runs[i].last() < tokens, "names a token past the end of the sequence");
+    require(runs[i].stride == stride, "the runs of queries and keys must all have one stride");
+    require(stride > 1 || i == 0 || runs[i].first > runs[i - 1].last(),
+            "the runs of queries, and of keys, must be in token order");
+  }
+}
+
+}  // namespace
+
+OperationCheck::OperationCheck(const Job& job, const Mask& mask, std::deque<Work>& work)
+    : job_(job), mask_(mask), work_(work) {}
+
+void OperationCheck::start(int rank, Pass pass) {
+  if (pass == Pass::forward) sizes_.clear();
+  calls_made_.clear();
+  rank_ = rank;
+  pass_ = pass;
+}
+
+void OperationCheck::complete(Operation& operation, const Step& step) {
+  operation_ = &operation;
+  step_ = &step;
+  std::visit([&](auto& action) { check(action); }, operation.action);
+}
+
+void OperationCheck::check(const Bind& bind) const {
+  const Role role = bind.role;
+  const bool of_keys = role == Role::k || role == Role::v || role == Role::dk || role == Role::dv;
+  const bool of_values =
+      role == Role::v || role == Role::dv || role == Role::out || role == Role::dout;
+  const Shape& shape = job_.shape;
+  require(bind.first_head + bind.view.heads <= (of_keys ? shape.kv_heads : shape.heads),
+          "binds heads that the problem does not have");
+  require(bind.view.dim == (of_values ? shape.v_head_dim : shape.head_dim),
+          "dim must be the problem's head size");
+  for (const Run& run : bind.view.layout->runs()) {
+    require(run.last() < (of_keys ? job_.mask.kv_tokens : job_.mask.tokens),
+            "names a token past the end of the sequence");
+  }
+}
+
+void OperationCheck::check(Attention& attention) {
+  check_call(attention.call, attention.result, Pass::forward);
+}
+
+void OperationCheck::check(AttentionBackward& attention) {
+  const AttentionCall& call = attention.call;
+  require(same_form(attention.dout, attention.final.out) && same_form(attention.dq, call.q) &&
+              same_form(attention.dkv.k, call.kv.k) && same_form(attention.dkv.v, call.kv.v),
+          "each gradient must have the tokens, heads and dim of its tensor");
+  check_call(attention.call, attention.final, Pass::backward);
+}
+
+void OperationCheck::check_call(AttentionCall& call, const Partial& result, Pass pass) {
+  const auto& [k, v] = call.kv;
+  const Shape& shape = job_.shape;
+  require(pass == pass_, "belongs in the other pass");
+  require(!operation_->fused, "attention cannot be fused");
+  require(call.q.dim == shape.head_dim && k.dim == shape.head_dim && v.dim == shape.v_head_dim &&
+              result.out.dim == shape.v_head_dim,
+          "dim must be the problem's head size");
+  require(call.q.type == shape.type && k.type == shape.type && v.type == shape.type,
+          "q, k and v must have the problem's dtype");
+  require(k.heads == v.heads && call.q.heads % k.heads == 0 && result.out.heads == call.q.heads,
+          "k and v must have equal heads that divide q's, and out must have q's");
+  require(call.first_kv_head + k.heads <= shape.kv_heads,
+          "uses KV heads that the problem does not have");
+  require(same_tokens(k, v) && same_tokens(call.q, result.out),
+          "k and v must hold the same tokens, and so must q and out");
+  check_partial(result);
+  check_holds(call.q, *call.queries);
+  check_holds(k, *call.keys);
+
+  const bool by_head = is_block_sparse(job_.mask.kind);
+  const Work*& work =
+      counted_[{call.queries, call.keys, by_head ? call.first_kv_head : 0, by_head ? k.heads : 0}];
+  if (work == nullptr) work = &work_.emplace_back(count(call));
+  call.work = work;
+  pairs_.at(static_cast<std::size_t>(pass)) +=
+      static_cast<double>(work->pairs) * call.q.heads / (by_head ? k.heads : 1);
+}
+
+Work OperationCheck::count(const AttentionCall& call) const {
+  const Runs queries = call.queries->runs();
+  const Runs keys = call.keys->runs();
+  if (queries.empty() || keys.empty()) return {};
+  check_call_tokens(queries, job_.mask.tokens, queries[0].stride);
+  check_call_tokens(keys, job_.mask.kv_tokens, queries[0].stride);
+  return count_work(mask_, queries, keys, tiling_of(job_.kernel, job_.mask, job_.shape),
+                    {call.first_kv_head, call.first_kv_head + call.kv.k.heads});
+}
+
+void OperationCheck::check_holds(const View& view, const TokenSet& tokens) {
+  if (!held_.emplace(view.layout, &tokens).second) return;
+  try {
+    locate(tokens, *view.layout);
+  } catch (const std::logic_error&) {
+    throw InputError("names tokens that the view of buffer {} does not hold", view.buffer);
+  }
+}
+
+void OperationCheck::check(const Move& move) {
+  require(same_rows(move.from, move.to), "from and to must have the same heads and dim");
+  check_holds(move.from, *move.tokens);
+  check_holds(move.to, *move.tokens);
+}
+
+void OperationCheck::check(const Permute& permute) const {
+  const auto& [whole, split, groups, join] = permute;
+  require(groups >= 1 && groups <= job_.split.gpus(), "groups must be from 1 to gpus");
+  require(split.dim == whole.dim && split.layout->rows() == groups * whole.layout->rows() &&
+              split.heads == std::max(1, whole.heads / groups) &&
+              (whole.heads % groups == 0 || groups % whole.heads == 0),
+          "split must have groups times the rows of whole, and an equal share of its heads");
+}
+
+void OperationCheck::check(const Merge& merge) {
+  check_partial(merge.sum);
+  check_partial(merge.part);
+  require(same_rows(merge.sum.out, merge.part.out),
+          "out and part_out must have the same heads and dim");
+  check_holds(merge.sum.out, *merge.tokens);
+  check_holds(merge.part.out, *merge.tokens);
+}
+
+void OperationCheck::check_member(Group communicator) const {
+  require(communicator.contains(rank_), "the rank is not in the communicator");
+}
+
+void OperationCheck::check_agreed(Group communicator, CollectiveKind kind, Bytes size) {
+  const std::tuple key(pass_, operation_->stream, communicator);
+  auto& calls = calls_[key];
+  const std::size_t index = calls_made_[key]++;
+  if (rank_ == communicator.first) calls.emplace_back(kind, size);
+  require(index < calls.size() && calls[index] == std::pair(kind, size),
+          "differs from what the communicator's first member issues at this point of the stream");
+}
+
+void OperationCheck::check(const Exchange& exchange) {
+  check_member(exchange.communicator);
+  if (exchange.all_to_all) {
+    check_agreed(exchange.communicator, CollectiveKind::alltoall, kUneven);
+  } else {
+    require(!exchange.sends.empty() || !exchange.receives.empty(), "has no message");
+  }
+  for (const bool sends : {true, false}) {
+    for (const auto& [peer, region] :
+         step_->messages_in(sends ? exchange.sends : exchange.receives)) {
+      require(peer != rank_ && exchange.communicator.contains(peer),
+              "a peer must be another member of the communicator");
+      messages_[{pass_, operation_->stream, sends ? rank_ : peer, sends ? peer : rank_}]
+          .at(sends ? 0 : 1)
+          .push_back(region.size);
+    }
+  }
+}
+
+void OperationCheck::check(const Collective& collective) {
+  check_member(collective.communicator);
+  const std::int64_t members = collective.communicator.size;
+  const Bytes element{size_of(collective.type)};
+  const Bytes input = collective.input.size;
+  const Bytes output = collective.output.size;
+  using enum CollectiveKind;
+  require(input * (collective.kind == all_gather ? members : 1) ==
+              output * (collective.kind == reduce_scatter ? members : 1),
+          "the sizes of input and output do not suit the collective and its members");
+  require(std::min(input, output).value %
+                  (element.value * (collective.kind == alltoall ? members : 1)) ==
+              0,
+          "each member's block must be a whole number of elements");
+  check_agreed(collective.communicator, collective.kind, input);
+}
+
+void OperationCheck::check(const Matmul& matmul) const {
+  require(pass_ == Pass::backward, "belongs in the other pass");
+  require(1.0 * matmul.rows * matmul.inner * matmul.columns <= kLargestProduct, "is too large");
+}
+
+void OperationCheck::check_messages() const {
+  for (const auto& [channel, sizes] : messages_) {
+    const auto& [pass, stream, from, to] = channel;
+    const auto& [sent, received] = sizes;
+    if (sent == received) continue;
+    const std::size_t index = std::ranges::mismatch(sent, received).in1 - sent.begin();
+    const auto size_in = [index](const std::vector<Bytes>& list) {
+      return index < list.size() ? fmt::format("{} bytes", list[index].value) : "nothing";
+    };
+    throw InputError(
+        "{} pass, stream {}, message {} from rank {} to rank {}: one sends {}, and the other "
+        "expects {}",
+        name_of(pass), stream, index, from, to, size_in(sent), size_in(received));
+  }
+}
+
+void OperationCheck::check_coverage() const {
+  const double wanted = mask_.pairs() * job_.shape.heads;
+  for (const Pass pass : {Pass::forward, Pass::backward}) {
+    const double expected = pass == Pass::forward || has_backward(job_.kernel) ? wanted : 0;
+    const double found = pairs_.at(static_cast<std::size_t>(pass));
+    if (std::abs(found - expected) > 1e-11 * wanted) {
+      throw InputError("the {} pass computes {:.0f} pairs over all heads, and must compute {:.0f}",
+                       name_of(pass), found, expected);
+    }
+  }
+}
+
+}  // namespace ringcast

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "sim/scenario/scenario.hpp"
+
+// Schedules as files, so that a new strategy can be written in any language. docs/schedules.md has
+// the format.
+namespace ringcast {
+
+inline constexpr int kScheduleFormat = 1;
+
+// `schedule` is that of the scenario's first pack.
+std::string schedule_json(const Scenario& scenario, const Schedule& schedule);
+
+struct StoredSchedule {
+  Scenario scenario;
+  std::unique_ptr<Schedule> schedule;
+};
+
+// Trusts nothing in the file: it is checked and audited, and each call's work is counted afresh.
+// `overrides` may change the machine and the kernel, but not the problem.
+StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path& path,
+                              const Settings& overrides = {});
+
+}  // namespace ringcast

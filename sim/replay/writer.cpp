@@ -1,0 +1,153 @@
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "sim/replay/fields.hpp"
+#include "sim/replay/schedule_json.hpp"
+#include "sim/support/json.hpp"
+#include "sim/support/limits.hpp"
+
+namespace ringcast {
+namespace {
+
+// Numbers each distinct entry, so that operations can refer to it.
+class Table {
+ public:
+  std::size_t number_of(const Json& entry) {
+    const auto [known, is_new] = numbers_.try_emplace(entry.dump(), numbers_.size());
+    if (is_new) text_ += (text_.empty() ? "\n  " : ",\n  ") + known->first;
+    return known->second;
+  }
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  std::map<std::string, std::size_t> numbers_;
+  std::string text_;
+};
+
+class OperationWriter {
+ public:
+  OperationWriter(Table& tokens, Table& views) : tokens_(tokens), views_(views) {}
+
+  Json write(Operation operation, const Step& step) {
+    step_ = &step;
+    json_ = {{"op", kOperationNames.at(operation.action.index())}};
+    optional("stream", operation.stream);
+    if (operation.after.count > 0) json_["after"] = {operation.after.stream, operation.after.count};
+    optional("fused", operation.fused);
+    std::visit([&](auto& action) { visit_fields(*this, action); }, operation.action);
+    return std::move(json_);
+  }
+
+  void operator()(const char* name, const auto& field) { json_[name] = value_of(field); }
+  template <class Field>
+  void optional(const char* name, Field field) {
+    if (field != Field{}) json_[name] = field;
+  }
+  void messages(const char* name, Range range) {
+    Json& list = json_[name] = Json::array();
+    for (const Message& message : step_->messages_in(range)) {
+      list.push_back({{"peer", message.peer}, {"region", value_of(message.region)}});
+    }
+  }
+
+ private:
+  template <class Field>
+  static Json value_of(Field field) {
+    if constexpr (std::is_enum_v<Field>) {
+      return name_of(field);
+    } else {
+      return field;
+    }
+  }
+  static Json value_of(Bytes bytes) { return bytes.value; }
+  static Json value_of(Group group) { return {group.first, group.stride, group.size}; }
+  static Json value_of(Region region) {
+    return {std::max(region.buffer, 0), region.offset.value, region.size.value};
+  }
+  Json value_of(const TokenSet* tokens) {
+    if (const auto known = seen_.find(tokens); known != seen_.end()) return known->second;
+    Json runs = Json::array();
+    for (const Run& run : tokens->runs()) {
+      if (run.count > 0) runs.push_back({run.first, run.count, run.stride, run.row});
+    }
+    return seen_[tokens] = tokens_.number_of({{"rows", tokens->rows()}, {"runs", runs}});
+  }
+  Json value_of(const View& view) {
+    return views_.number_of({{"buffer", view.buffer},
+                             {"offset", view.offset.value},
+                             {"tokens", value_of(view.layout)},
+                             {"heads", view.heads},
+                             {"dim", view.dim},
+                             {"type", name_of(view.type)}});
+  }
+
+  Table& tokens_;
+  Table& views_;
+  std::map<const TokenSet*, std::size_t> seen_;
+  const Step* step_ = nullptr;
+  Json json_;
+};
+
+// One layer of the first pack, with nothing that points to the files of a model or of packs.
+Json stored_keys(const Scenario& scenario) {
+  Settings settings = settings_of(scenario);
+  for (const char* key :
+       {"model", "layers", "recompute", "other_time", "other_memory", "samples"}) {
+    settings.erase(key);
+  }
+  const Cluster& cluster = scenario.machine.cluster;
+  if (cluster_values(load_cluster(*settings.find("cluster"))) == cluster_values(cluster)) {
+    for (const KeyHelp& key : cluster_keys()) settings.erase(key.name);
+  }
+  Json keys;
+  for (const auto& [key, text] : scenario.keys) {
+    if (settings.has(key)) keys[std::string(key)] = text;
+  }
+  if (has_documents(scenario.job.mask.kind)) {
+    keys["documents"] = scenario.packs.front().documents;
+    keys.erase("seed");
+  }
+  return keys;
+}
+
+}  // namespace
+
+std::string schedule_json(const Scenario& scenario, const Schedule& schedule) {
+  Table tokens;
+  Table views;
+  std::string ranks;
+  const auto check_size = [&] {
+    if (std::ssize(ranks) + std::ssize(views.text()) + std::ssize(tokens.text()) >
+        limits::kFileBytes) {
+      throw InputError(
+          "the schedule of {} GPUs is larger than the limit of {} MiB for a file; use fewer GPUs "
+          "or a shorter ring",
+          schedule.ranks(), limits::kFileBytes >> 20);
+    }
+  };
+  for (int rank = 0; rank < schedule.ranks(); ++rank) {
+    Program program(schedule, rank);
+    OperationWriter writer(tokens, views);
+    Step step;
+    for (const Pass pass : {Pass::forward, Pass::backward}) {
+      ranks += pass == Pass::backward ? "],\n  " : (rank > 0 ? ",\n  {" : "\n  {");
+      ranks += fmt::format("\"{}\": [", name_of(pass));
+      for (bool first = true; program.next(step); first = false) {
+        if (!first) ranks += fmt::format(",\n    {{\"op\":\"{}\"}}", kStepMarker);
+        for (const Operation& operation : step.operations) {
+          ranks +=
+              (ranks.back() == '[' ? "\n    " : ",\n    ") + writer.write(operation, step).dump();
+        }
+        check_size();
+      }
+    }
+    ranks += "]}";
+  }
+  return fmt::format(
+      "{{\"format\": {},\n\"scenario\": {},\n\"padded_tokens\": {},\n\"tokens\": [{}],\n\"views\": "
+      "[{}],\n\"ranks\": [{}]}}\n",
+      kScheduleFormat, stored_keys(scenario).dump(-1, ' ', false, Json::error_handler_t::replace),
+      schedule.padded_tokens(), tokens.text(), views.text(), ranks);
+}
+
+}  // namespace ringcast

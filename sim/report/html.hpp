@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "sim/result/prediction.hpp"
+
+// Pages that work offline: the data, the scripts and the chart library are all inside the file.
+namespace ringcast {
+
+// `schedule` is that of the first pack, whose timeline, memory and mask the page shows.
+std::string prediction_report(const Prediction& prediction, const Schedule& schedule,
+                              std::string_view title);
+
+// `command` is plan, sweep or validate, and `result` is its JSON.
+std::string result_report(std::string_view command, const Json& result, std::string_view title);
+
+}  // namespace ringcast

@@ -1,0 +1,92 @@
+#include "sim/report/mask_picture.hpp"
+
+namespace ringcast {
+namespace {
+
+// One side of the grid.
+struct Cells {
+  Index tokens;
+  Index count;
+
+  [[nodiscard]] Range tokens_of(Index cell) const {
+    return {ceil_div(cell * tokens, count), ceil_div((cell + 1) * tokens, count)};
+  }
+  [[nodiscard]] Index middle_of(Index cell) const {
+    return tokens_of(cell).begin + tokens_of(cell).size() / 2;
+  }
+  [[nodiscard]] Range touching(Range range) const {
+    if (range.empty()) return {};
+    return {range.begin * count / tokens, (range.end - 1) * count / tokens + 1};
+  }
+};
+
+void add_slice(const Slice& slice, Cells down, Cells across, std::vector<double>& density) {
+  const Range rows = down.touching(slice.queries);
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    const Range queries = down.tokens_of(row).within(slice.queries);
+    const Range columns = across.touching(slice.keys_of(queries));
+    for (Index column = columns.begin; column < columns.end; ++column) {
+      const Range keys = across.tokens_of(column);
+      const Slice part =
+          Slice{queries, keys.within(slice.keys), slice.lowest, slice.highest}.tightened();
+      if (part.queries.empty()) continue;
+      density[row * across.count + column] +=
+          static_cast<double>(part.pairs()) /
+          static_cast<double>(down.tokens_of(row).size() * keys.size());
+    }
+  }
+}
+
+void sample_blocks(const BlockMap& map, Cells down, Cells across, std::vector<double>& density) {
+  const auto block_of = [](const std::vector<Index>& edges, Index token) {
+    return std::upper_bound(edges.begin(), edges.end(), token) - edges.begin() - 1;
+  };
+  for (Index row = 0; row < down.count; ++row) {
+    for (Index column = 0; column < across.count; ++column) {
+      const bool kept = map.keeps(block_of(map.query_edges(), down.middle_of(row)),
+                                  block_of(map.key_edges(), across.middle_of(column)));
+      density[row * across.count + column] = kept ? 1 : 0;
+    }
+  }
+}
+
+Runs input_queries(const Schedule& schedule, int rank) {
+  Program program(schedule, rank);
+  for (Step step; program.next(step);) {
+    for (const Operation& operation : step.operations) {
+      const auto* bind = std::get_if<Bind>(&operation.action);
+      if (bind != nullptr && bind->role == Role::q) return bind->view.layout->runs();
+    }
+  }
+  return {};
+}
+
+std::vector<int> find_owners(const Schedule& schedule, Cells down) {
+  std::vector<int> owners(down.count, -1);
+  for (int rank = 0; rank < schedule.ranks(); ++rank) {
+    for (const Run& run : input_queries(schedule, rank)) {
+      const Range rows = down.touching({run.first, run.last() + 1});
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        const Index middle = down.middle_of(row);
+        if (owners[row] < 0 && run.within({middle, middle + 1}).count > 0) owners[row] = rank;
+      }
+    }
+  }
+  return owners;
+}
+
+}  // namespace
+
+MaskPicture draw_mask(const Schedule& schedule, Index most_cells_a_side) {
+  const Mask& mask = schedule.mask();
+  const Cells down{mask.spec().tokens, std::min(mask.spec().tokens, most_cells_a_side)};
+  const Cells across{mask.spec().kv_tokens, std::min(mask.spec().kv_tokens, most_cells_a_side)};
+  MaskPicture picture{down.count, across.count, std::vector<double>(down.count * across.count),
+                      find_owners(schedule, down)};
+  for (const Slice& slice : mask.slices()) add_slice(slice, down, across, picture.density);
+  if (!mask.block_maps().empty())
+    sample_blocks(mask.block_maps()[0], down, across, picture.density);
+  return picture;
+}
+
+}  // namespace ringcast

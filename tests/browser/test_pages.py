@@ -1,0 +1,108 @@
+"""The reports, in headless Chromium. Screenshots are left in build/screenshots."""
+
+import json
+
+import pytest
+
+JOB = "--heads 32 --kv-heads 8 --tokens 128K --gpus 16"
+HOSTILE = "<script>alert(1)<!--<img src=x onerror=alert(2)>"
+
+# The share of each canvas that is painted in a colour, as opposed to the grey of axes.
+COLOURED = """() => [...document.querySelectorAll('canvas')].map((canvas) => {
+  const {data} = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+  let count = 0;
+  for (let i = 0; i < data.length; i += 4) count += Math.abs(data[i] - data[i + 2]) > 60;
+  return 4 * count / data.length;
+})"""
+
+
+def cards(page):
+    return page.locator("h2").all_inner_texts()
+
+
+def test_prediction(report, ringcast):
+    job = f"predict {JOB} --mask causal_document --samples 2 --ulysses 2"
+    page = report(job)
+    total = json.loads(ringcast(f"{job} --json"))["total"]["time_ms"]
+    assert f"{total:.4g} ms" in page.inner_text("header")
+    assert {"Timeline", "Mask", "Memory over time", "Link load"} <= set(cards(page))
+    assert min(page.evaluate(COLOURED)) > 0.005
+
+
+def test_timeline_zooms_pans_and_names_an_operation(report):
+    page = report(f"predict {JOB} --strategy ring --slow-gpus 3:0.7")
+    window = "() => { const {min, max} = Chart.getChart('timeline').scales.x; return [min, max]; }"
+    _, end = page.evaluate(window)
+    page.click("text=Zoom in")
+    assert page.evaluate(window) == pytest.approx([0.3 * end, 0.7 * end])
+    box = page.locator("#timeline").bounding_box()
+    row = page.evaluate("Chart.getChart('timeline').scales.y.getPixelForValue(0)")
+    page.mouse.move(box["x"] + 600, box["y"] + row)
+    assert page.inner_text(".readout").startswith("rank ")
+    page.mouse.down()
+    page.mouse.move(box["x"] + 400, box["y"] + row)
+    page.mouse.up()
+    assert page.evaluate(window)[0] > 0.35 * end
+    page.select_option("select", index=1)
+    page.click("button:text('All')")
+    assert page.evaluate(window) == [0, end]
+
+
+@pytest.mark.parametrize("keys", ["--gpus 1", "--gpus 1 --mask uniform_block --kernel fa2_sparse"])
+def test_one_gpu(report, keys):
+    assert "Nothing is sent" in report(f"predict --heads 8 --tokens 8K {keys}").inner_text("main")
+
+
+def test_1024_gpus_stay_small(report, tmp_path):
+    page = report("predict --heads 64 --kv-heads 8 --tokens 4M --gpus 1024")
+    assert "of 1024 ranks" in page.inner_text("main")
+    assert (tmp_path / "report.html").stat().st_size < 1.5 * 2**20
+    assert page.evaluate("document.querySelectorAll('*').length") < 1000
+
+
+def test_plan(report, ringcast):
+    page = report(f"plan {JOB}")
+    plans = json.loads(ringcast(f"plan {JOB} --json"))["plans"]
+    ranking = page.locator("section", has_text="Ranking").locator("tr").all_inner_texts()[1:]
+    assert len(ranking) == len(plans)
+    assert all(row.startswith(plan["scenario"]["strategy"]) for row, plan in zip(ranking, plans, strict=True))
+
+
+def test_plan_with_nothing_that_fits(report):
+    page = report(f"plan {JOB} --gpu-memory 10MiB")
+    assert "No plan fits" in page.inner_text("header")
+    assert "Rejected" in cards(page)
+
+
+def test_sweep(report, ringcast):
+    job = "sweep --heads 32 --tokens 256K"
+    curves = "--vary strategy=ulysses,ring,usp --vary gpus=8,16,32,64"
+    page = report(f"{job} --vary nic_bandwidth=100Gb/s,400Gb/s --vary mask=full,causal {curves}")
+    page.get_by_label("Show").select_option("time (ms)")
+    page.get_by_label("at nic_bandwidth").select_option(index=1)
+    drawn = page.evaluate("Chart.getChart(document.querySelectorAll('canvas')[1]).data.datasets.map(d => d.data)")
+    points = json.loads(ringcast(f"{job} {curves} --nic-bandwidth 400Gb/s --json"))["points"]
+    times = [point.get("total", {}).get("time_ms") for point in points]
+    assert None in times
+    assert drawn == [times[:4], times[4:8], times[8:]]
+
+
+def test_validation(report, tmp_path):
+    rows = [f"{HOSTILE},{gpus},32,64K,forward,{100 / gpus}" for gpus in (2, 4, 8, 16)]
+    (tmp_path / "runs.csv").write_text("\n".join(["source,gpus,heads,tokens,pass,time_ms", *rows]))
+    page = report("validate runs.csv")
+    assert "4 measurements" in page.inner_text("header")
+    assert HOSTILE in page.inner_text("main")
+
+
+@pytest.mark.parametrize("command", ["predict", "plan", "sweep --vary gpus=2,4"])
+def test_names_stay_text(report, tmp_path, command):
+    cluster = tmp_path / "x<" / "script><script>alert(3)"
+    cluster.parent.mkdir()
+    cluster.write_text("base: dgx-h100\n")
+    (tmp_path / f"{HOSTILE}.yaml").write_text(f"heads: 8\ntokens: 8K\ncluster: '{cluster}'\n")
+    name, *options = command.split()
+    page = report(name, f"{HOSTILE}.yaml", *options)
+    assert page.inner_text("h1") == f"{HOSTILE}: ringcast {name}"
+    assert "</script><script>alert(3)" in page.inner_text("main")
+    assert page.locator("script").count() == 3

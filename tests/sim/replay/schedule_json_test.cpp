@@ -1,0 +1,98 @@
+#include "sim/replay/schedule_json.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "sim/result/prediction.hpp"
+#include "tests/catch.hpp"
+#include "tests/helpers.hpp"
+
+namespace ringcast::test {
+namespace {
+
+std::string stored_text(std::string_view text) {
+  const Scenario scenario = scenario_of(text);
+  return schedule_json(scenario, *make_schedule(scenario.job, scenario.packs.front()));
+}
+
+// The first operation of that name in rank 0's forward pass.
+Json& first_stored(Json& file, std::string_view name) {
+  Json& operations = file["ranks"][0]["forward"];
+  return *std::find_if(operations.begin(), operations.end(),
+                       [&](const Json& operation) { return operation["op"] == name; });
+}
+
+}  // namespace
+
+TEST_CASE("A stored schedule replays to the same prediction, and is stored again unchanged") {
+  const std::string text =
+      "gpus=4 gpus_per_node=2 heads=4 kv_heads=2 tokens=8K samples=1 " +
+      GENERATE(
+          as<std::string>(), "strategy=ring", "strategy=ring layout=striped batch=2",
+          "strategy=ulysses mask=uniform_block", "strategy=usp ulysses=2 tokens=8191",
+          "strategy=loongtrain ulysses=1 inner_ring=2 implementation=longca mask=causal_document",
+          "strategy=allgather mask=causal_document", "strategy=ring tensor_parallel=2",
+          "strategy=ring implementation=transformer-engine",
+          "strategy=ring implementation=ring-flash-attn",
+          "strategy=hybrid mask=causal_document rank_tokens=2K",
+          "strategy=magi mask=share_question chunk=256",
+          "strategy=magi implementation=magi-native chunk=256", "gpus=1 kv_tokens=16K");
+  INFO(text);
+  const Prediction direct = predict(scenario_of(text));
+  const std::string file = stored_text(text);
+  const StoredSchedule stored = parse_schedule(file, "s.json");
+  const Prediction replayed = predict(stored.scenario, *stored.schedule);
+  CHECK_THAT(replayed.total.time.count(), near(direct.total.time.count()));
+  CHECK(replayed.total.peak_memory == direct.total.peak_memory);
+  CHECK(replayed.total.sent == direct.total.sent);
+  CHECK(replayed.pairs_per_rank == direct.pairs_per_rank);
+  CHECK((schedule_json(stored.scenario, *stored.schedule) == file));
+}
+
+TEST_CASE("A replay may change the machine, but not the problem") {
+  const std::string problem = "gpus=4 heads=4 tokens=8K strategy=ring ";
+  const std::string file = stored_text(problem + "nvlink_bandwidth=1GB/s");
+  const StoredSchedule moved = parse_schedule(file, "s.json", keys("cluster=dgx-a100"));
+  CHECK(predict(moved.scenario, *moved.schedule).total.time ==
+        predict(scenario_of(problem + "cluster=dgx-a100")).total.time);
+  CHECK_THROWS_WITH(parse_schedule(file, "s.json", keys("tokens=16K")),
+                    says("fixed by the schedule"));
+}
+
+TEST_CASE("A faulty schedule is refused with the place and the rule") {
+  const Json good = parse_json(stored_text("gpus=2 heads=2 tokens=1K strategy=ring"), "");
+  const auto refusal = [&](const std::function<void(Json&)>& spoil) {
+    Json file = good;
+    spoil(file);
+    try {
+      const StoredSchedule stored = parse_schedule(file.dump(), "s.json");
+      predict(stored.scenario, *stored.schedule);
+    } catch (const InputError& error) {
+      return std::string(error.what());
+    }
+    return std::string("accepted");
+  };
+  const auto with = [&](const char* operation, const char* field, const Json& value) {
+    return refusal([&](Json& file) { first_stored(file, operation)[field] = value; });
+  };
+  CHECK(refusal([](Json&) {}) == "accepted");
+  CHECK_THAT(refusal([](Json& file) { file["format"] = 2; }), says("upgrade ringcast"));
+  CHECK_THAT(refusal([](Json& file) { file["ranks"].erase(1); }), says("each of the 2 GPUs"));
+  CHECK_THAT(with("allocate", "bytes", -1),
+             says("s.json: rank 0, forward operation 0: bytes: is -1"));
+  CHECK_THAT(with("allocate", "bytes", 1), says("too small"));
+  CHECK_THAT(with("attention", "op", "atention"), says("the nearest is attention"));
+  CHECK_THAT(with("attention", "steam", 1), says("the nearest is stream"));
+  CHECK_THAT(with("attention", "q", 9999), says("q: is 9999"));
+  CHECK_THAT(with("attention", "fused", true), says("cannot be fused"));
+  CHECK_THAT(with("attention", "after", {5, 1}), says("not yet issued"));
+  CHECK_THAT(with("attention", "keys", Json::parse(R"({"runs": [[0, 1024]]})")),
+             says("does not hold"));
+  CHECK_THAT(with("attention", "keys", Json::parse(R"({"runs": [[0, 1]]})")),
+             says("pairs over all heads"));
+  CHECK_THAT(with("exchange", "communicator", {1, 1, 1}), says("not in the communicator"));
+  CHECK_THAT(with("wait", "after", {0, 0}), says("still in use"));
+  CHECK_THAT(with("exchange", "sends", Json::array()),
+             says("from rank 0 to rank 1: one sends nothing"));
+}
+
+}  // namespace ringcast::test
