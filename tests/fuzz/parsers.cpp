@@ -1,0 +1,139 @@
+// libFuzzer's entry point. RINGCAST_PARSER names the target. Any input may be refused with an
+// InputError; every other exception, and whatever a sanitizer sees, is a fault.
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "calibration/import/topology_import.hpp"
+#include "calibration/measurement.hpp"
+#include "sim/model/model.hpp"
+#include "sim/planning/axis.hpp"
+#include "sim/replay/schedule_json.hpp"
+#include "sim/report/perfetto.hpp"
+#include "sim/result/prediction.hpp"
+#include "sim/workload/documents.hpp"
+#include "tests/helpers.hpp"
+
+namespace ringcast::test {
+namespace {
+
+constexpr auto kPathKeys = name_list("cluster", "base", "profile", "documents", "model");
+
+// Leaves out write_whole's fsync, which would take most of the time.
+std::string as_file(const std::string& text) {
+  static const ScratchFolder kFolder;
+  std::ofstream(kFolder.path("input"), std::ios::binary) << text;
+  return kFolder.path("input");
+}
+
+// Keeps the fuzzer from opening files outside its folder.
+void refuse_path(std::string_view key, std::string_view value) {
+  if (std::ranges::count(kPathKeys, canonical_name(key)) > 0 &&
+      value.find_first_of("/.") != std::string_view::npos) {
+    throw InputError("names a path");
+  }
+}
+
+void refuse_paths(const Settings& settings) {
+  for (const auto& [key, setting] : settings.all()) refuse_path(key, setting.text);
+}
+
+template <class... Parser>
+void try_each(const std::string& text, Parser... parsers) {
+  const auto attempt = [&](auto parser) {
+    try {
+      parser(text);
+    } catch (const InputError&) {
+      // The next parser may take it.
+    }
+  };
+  (attempt(parsers), ...);
+}
+
+void fuzz_units(const std::string& text) {
+  try_each(text, parse_number, parse_count, parse_bytes, parse_bandwidth, parse_time,
+           parse_flop_rate, parse_axis,
+           [](std::string_view list) { return parse_ranks(list, 64); });
+}
+
+void fuzz_scenario(const std::string& text) {
+  const Settings settings = read_scenario(as_file(text));
+  refuse_paths(settings);
+  resolve(settings);
+}
+
+void fuzz_cluster(const std::string& text) {
+  const std::string path = as_file(text);
+  refuse_paths(parse_yaml(read_text(path), path).settings);
+  const Topology topology(load_cluster({"cluster", path}), 9);
+  Route route;
+  Router(topology).find(0, 8, 0, route);
+}
+
+void fuzz_packs(const std::string& text) {
+  Settings settings = keys("gpus=1 heads=1 mask=causal_document tokens=4K samples=2");
+  settings.set("documents", as_file(text));
+  try_each(text, parse_lengths, [&](std::string_view) { resolve(settings); });
+}
+
+void fuzz_profile(const std::string& text) {
+  Settings settings = keys("gpus=2 heads=2 tokens=1K strategy=ring");
+  settings.set("profile", as_file(text));
+  predict(resolve(settings), {.threads = 1});
+}
+
+void fuzz_measurements(const std::string& text) {
+  Measurements read;
+  parse_measurements(text, "input", CollectiveKind::all_reduce, read);
+}
+
+// What an import writes must load.
+void fuzz_topology(const std::string& text) {
+  const std::string path = as_file(import_topology({{"input", text}}, {}).yaml);
+  try {
+    load_cluster({"cluster", path});
+  } catch (const InputError& error) {
+    throw std::logic_error(error.what());
+  }
+}
+
+void fuzz_schedule(const std::string& text) {
+  const Json json = parse_json(text, "input");
+  if (!json.contains("scenario")) return;
+  for (const auto& [key, value] : json["scenario"].items()) refuse_path(key, value.dump());
+  const StoredSchedule stored = parse_schedule(text, as_file(""));
+  predict(stored.scenario, *stored.schedule);
+}
+
+using Target = void (*)(const std::string&);
+
+Target chosen_target() {
+  const std::map<std::string_view, Target> targets{
+      {"units", fuzz_units},
+      {"scenario", fuzz_scenario},
+      {"cluster", fuzz_cluster},
+      {"packs", fuzz_packs},
+      {"profile", fuzz_profile},
+      {"model",
+       [](const std::string& text) {
+         load_model({"model", as_file(text)});
+       }},
+      {"csv", fuzz_measurements},
+      {"log", fuzz_measurements},
+      {"trace", [](const std::string& text) { parse_measured_trace(text, "input"); }},
+      {"topology", fuzz_topology},
+      {"schedule", fuzz_schedule}};
+  const char* name = std::getenv("RINGCAST_PARSER");
+  return targets.at(name != nullptr ? name : "");
+}
+
+}  // namespace
+}  // namespace ringcast::test
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer fixes the name.
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  static const auto kTarget = ringcast::test::chosen_target();
+  ringcast::test::try_each(std::string(data, data + size), kTarget);
+  return 0;
+}
