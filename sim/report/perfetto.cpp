@@ -52,7 +52,7 @@ class TraceText {
   template <class... Args>
   void add(fmt::format_string<Args...> format, Args&&... args) {
     text_ += text_.back() == '[' ? "\n" : ",\n";
-    fmt::format_to(std::back_inserter(text_), format, std::forward<Args>(args)...);
+    text_ += fmt::format(format, std::forward<Args>(args)...);
   }
 
   std::string text_ = R"({"displayTimeUnit":"ns","traceEvents":[)";

@@ -24,7 +24,7 @@ std::filesystem::path folder_in(const char* variable) {
 
 TEST_CASE("Real topology files agree with their index", "[.real_topologies]") {
   const std::filesystem::path folder = folder_in("RINGCAST_TOPOLOGIES");
-  const auto index = parse_csv(read_text(folder / "index.csv"), "index.csv", "file");
+  const auto index = parse_csv(read_text(folder / "index.csv"), "index.csv", name_list("file"));
   REQUIRE_FALSE(index.empty());
   for (const Settings& truth : index) {
     const std::string& name = truth.find("file")->text;
@@ -55,7 +55,7 @@ TEST_CASE("Real topology files agree with their index", "[.real_topologies]") {
 
 TEST_CASE("Real nccl-tests logs agree with their index", "[.real_logs]") {
   const std::filesystem::path folder = folder_in("RINGCAST_NCCL_LOGS");
-  const auto index = parse_csv(read_text(folder / "index.csv"), "index.csv", "file");
+  const auto index = parse_csv(read_text(folder / "index.csv"), "index.csv", name_list("file"));
   REQUIRE_FALSE(index.empty());
   for (const Settings& truth : index) {
     const std::filesystem::path path = folder / truth.find("file")->text;
