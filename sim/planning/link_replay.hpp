@@ -69,7 +69,7 @@ class LinkReplay {
     Route route;
     if (exit == kIncoming) {
       router_.find(peer, rank_, peer, route);
-      keep_last_hops(route);
+      keep_certain_links(peer, route);
     } else if (part == RoutePart::inbound) {
       router_.find(peer, rank_, exit, route, part);
     } else {
@@ -85,19 +85,19 @@ class LinkReplay {
     return path;
   }
 
-  // The sender chooses the NIC that a message leaves by, so only the way in is certain.
-  void keep_last_hops(Route& route) const {
-    const std::vector<Link>& all = topology_.links();
-    decltype(route.links) kept;
-    for (DeviceId at = rank_; kept.empty() || all[kept.back()].kind == LinkKind::pcie;) {
-      const auto into = std::find_if(route.links.begin(), route.links.end(),
-                                     [&](LinkId id) { return all[id].to == at; });
-      if (into == route.links.end()) break;
-      kept.push_back(*into);
-      at = all[*into].from;
-      route.links.erase(into);
-    }
-    route.links = kept;
+  // A message leaves by its sender's NIC or by the one on this rank's rail, so only the links that
+  // both routes take are certain.
+  void keep_certain_links(int peer, Route& route) {
+    const Cluster& cluster = topology_.cluster();
+    const int on_rail = peer - peer % cluster.gpus_per_node + rank_ % cluster.gpus_per_node;
+    if (on_rail >= topology_.gpus() || cluster.transport(peer, on_rail) != LinkKind::nvlink) return;
+    Route other;
+    router_.find(peer, rank_, on_rail, other);
+    const auto uncertain = [&](LinkId id) {
+      return std::count(other.links.begin(), other.links.end(), id) == 0;
+    };
+    route.links.erase(std::remove_if(route.links.begin(), route.links.end(), uncertain),
+                      route.links.end());
   }
 
   void load(const Path& path, double bytes) {
