@@ -45,8 +45,14 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
 
       std::span<const Send> sends = batch.sends;
       std::span<const Receive> receives = batch.receives;
-      for (const Task& task : batch.tasks) {
-        replay.add(task, links.transfer(sends.first(task.sends), receives.first(task.receives)));
+      auto next_task = batch.tasks.begin();
+      for (const Operation& operation : step.operations) {
+        if (!operation.is_on_stream()) continue;
+        const Task& task = *next_task++;
+        const auto* collective = std::get_if<Collective>(&operation.action);
+        const bool mirrored = collective != nullptr && collective->kind == CollectiveKind::alltoall;
+        replay.add(
+            task, links.transfer(sends.first(task.sends), receives.first(task.receives), mirrored));
         bound.events += events_of(sends.first(task.sends));
         sends = sends.subspan(task.sends);
         receives = receives.subspan(task.receives);

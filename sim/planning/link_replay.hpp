@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <limits>
 #include <span>
 #include <unordered_map>
 #include <utility>
@@ -21,23 +20,23 @@ class LinkReplay {
   LinkReplay(const Topology& topology, const EngineOptions& options, int rank)
       : topology_(topology), options_(options), router_(topology), rank_(rank) {}
 
-  TransferTicks transfer(std::span<const Send> sends, std::span<const Receive> receives) {
+  // If `mirrored`, each receive is held up at its sender as long as the send in its place is here.
+  TransferTicks transfer(std::span<const Send> sends, std::span<const Receive> receives,
+                         bool mirrored) {
     double longest = 0;
-    double first_start = sends.empty() ? 0 : std::numeric_limits<double>::max();
     for (const Send& send : sends) {
       const Path& path = path_of(send.peer, send.exit, send.part);
       const auto bytes = static_cast<double>(send.bytes.value);
       const double start = send.delay + path.latency;
-      first_start = std::min(first_start, start);
       if (send.most_per_second > 0) {
         longest = std::max(longest, start + bytes / send.most_per_second * 1e9);
       }
-      load(path, bytes);
+      load(path, start, bytes);
     }
-    longest = std::max(longest, first_start + busiest());
-    for (const Receive& receive : receives) {
-      load(path_of(receive.peer, kIncoming, RoutePart::whole),
-           static_cast<double>(receive.bytes.value));
+    longest = std::max(longest, busiest());
+    for (std::size_t i = 0; i < receives.size(); ++i) {
+      load(path_of(receives[i].peer, kIncoming, RoutePart::whole), mirrored ? sends[i].delay : 0,
+           static_cast<double>(receives[i].bytes.value));
     }
     return {longest, busiest()};
   }
@@ -53,6 +52,7 @@ class LinkReplay {
   static constexpr int kIncoming = -1;
   struct Load {
     double ticks_per_byte = 0;
+    double start = 0;
     double transfer = 0;
     double pass = 0;
   };
@@ -100,9 +100,10 @@ class LinkReplay {
                       route.links.end());
   }
 
-  void load(const Path& path, double bytes) {
+  void load(const Path& path, double start, double bytes) {
     for (Load* link : path.links) {
       if (link->transfer == 0) loaded_.push_back(link);
+      link->start = link->transfer == 0 ? start : std::min(link->start, start);
       link->transfer += bytes * link->ticks_per_byte;
     }
   }
@@ -111,7 +112,7 @@ class LinkReplay {
     double most = 0;
     for (Load* link : loaded_) {
       link->pass += link->transfer;
-      most = std::max(most, std::exchange(link->transfer, 0));
+      most = std::max(most, link->start + std::exchange(link->transfer, 0));
     }
     loaded_.clear();
     return most;

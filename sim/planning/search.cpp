@@ -11,7 +11,7 @@ namespace ringcast {
 namespace {
 
 // Counted in tasks and messages rather than in time, so that every machine lists the same plans.
-constexpr std::int64_t kRunnerUpEvents = 2'000'000;
+constexpr std::int64_t kRunnerUpEvents = 1'000'000;
 constexpr std::int64_t kEventsToWriteASchedule = 2000;
 constexpr std::size_t kRunnersUp = 10;
 
@@ -145,13 +145,12 @@ class Searcher {
     while (Contender* next = lowest_open(promise)) {
       if (!shown.insert(next->candidate.job.split.strategy).second) break;
       if (next->replayed == 0) replay(*next);
-      // However large the job, a second plan may cost twice what finding the first did.
-      const std::int64_t cost = events_to_finish(*next);
-      const bool affordable =
-          events_ + cost <= last_event || (finished_ == 1 && cost <= 2 * events_);
-      if (next->is_open() && affordable) finish_counted(*next);
+      if (next->is_open() && events_ + events_to_finish(*next) <= last_event) finish_counted(*next);
     }
     rank(kRunnersUp, last_event);
+    // However large the job, there is a second plan to compare the first with.
+    Contender* second = lowest_open([](const Contender& c) { return c.likely_time(); });
+    if (finished_ == 1 && second != nullptr) finish_counted(*second);
   }
 
   // A short ring is the quickest to simulate.
