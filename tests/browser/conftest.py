@@ -16,7 +16,9 @@ def ringcast(tmp_path):
 
     def run(words, *more):
         command = [BUILD / "bin/ringcast", *words.split(), *more]
-        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return subprocess.run(
+            command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
 
     return run
 

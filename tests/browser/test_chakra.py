@@ -24,7 +24,12 @@ def read_nodes(path):
     assert fields(proto.parse_length_prefixed(Empty, stream)) == {1: [b"0.0.4"]}
     while (message := proto.parse_length_prefixed(Empty, stream)) is not None:
         raw = fields(message)
-        node = {"id": raw[1][0], "type": raw[3][0], "needs": raw.get(5, []), "us": raw.get(7, [0])[0]}
+        node = {
+            "id": raw[1][0],
+            "type": raw[3][0],
+            "needs": raw.get(5, []),
+            "us": raw.get(7, [0])[0],
+        }
         for attribute in raw[10]:
             (name,), (value,) = fields(Empty.FromString(attribute)).values()
             node[name.decode()] = value
@@ -33,7 +38,9 @@ def read_nodes(path):
 
 def messages(traces, kind):
     keys = ("comm_src", "comm_dst", "comm_tag", "comm_size")
-    return Counter(tuple(n[key] for key in keys) for trace in traces for n in trace if n["type"] == kind)
+    return Counter(
+        tuple(n[key] for key in keys) for trace in traces for n in trace if n["type"] == kind
+    )
 
 
 @pytest.mark.parametrize("strategy", ["ring", "usp --ulysses 2", "magi"])
@@ -59,5 +66,7 @@ def test_traces_match_up_and_carry_the_predicted_bytes(ringcast, tmp_path, strat
     assert max(sent) <= total["sent_bytes_per_gpu"] <= 2 * max(sent)
     if strategy != "magi":  # There, a different rank sends most in each pass.
         assert max(sent) == total["sent_bytes_per_gpu"]
-    compute_ms = max(sum(node["us"] for node in trace if node["type"] == COMPUTE) for trace in traces) / 1000
+    compute_ms = (
+        max(sum(node["us"] for node in trace if node["type"] == COMPUTE) for trace in traces) / 1000
+    )
     assert 0.7 * total["time_ms"] < compute_ms < 1.2 * total["time_ms"]

@@ -65,7 +65,10 @@ def test_plan(report, ringcast):
     plans = json.loads(ringcast(f"plan {JOB} --json"))["plans"]
     ranking = page.locator("section", has_text="Ranking").locator("tr").all_inner_texts()[1:]
     assert len(ranking) == len(plans)
-    assert all(row.startswith(plan["scenario"]["strategy"]) for row, plan in zip(ranking, plans, strict=True))
+    assert all(
+        row.startswith(plan["scenario"]["strategy"])
+        for row, plan in zip(ranking, plans, strict=True)
+    )
 
 
 def test_plan_with_nothing_that_fits(report):
@@ -80,7 +83,9 @@ def test_sweep(report, ringcast):
     page = report(f"{job} --vary nic_bandwidth=100Gb/s,400Gb/s --vary mask=full,causal {curves}")
     page.get_by_label("Show").select_option("time (ms)")
     page.get_by_label("at nic_bandwidth").select_option(index=1)
-    drawn = page.evaluate("Chart.getChart(document.querySelectorAll('canvas')[1]).data.datasets.map(d => d.data)")
+    drawn = page.evaluate(
+        "Chart.getChart(document.querySelectorAll('canvas')[1]).data.datasets.map(d => d.data)"
+    )
     points = json.loads(ringcast(f"{job} {curves} --nic-bandwidth 400Gb/s --json"))["points"]
     times = [point.get("total", {}).get("time_ms") for point in points]
     assert None in times

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "calibration/import/topology_import.hpp"
 #include "calibration/measurement.hpp"
@@ -106,6 +107,21 @@ void fuzz_schedule(const std::string& text) {
   predict(stored.scenario, *stored.schedule);
 }
 
+// Changes to bytes seldom get past the syntax, so half the mutations swap a whole number instead.
+bool swap_number(std::string& text, unsigned seed) {
+  constexpr auto kNumbers =
+      name_list("0", "1", "2", "3", "7", "-1", "0.5", "255", "4096", "65536", "2147483647",
+                "4294967296", "4398046511104", "9223372036854775807", "1e-300", "1e18", "1e308");
+  std::minstd_rand random(seed);
+  if (text.empty() || random() % 2 == 0) return false;
+  const std::size_t digit = text.find_first_of("0123456789", random() % text.size());
+  if (digit == std::string::npos) return false;
+  const std::size_t begin = text.find_last_not_of("0123456789.", digit) + 1;
+  text.replace(begin, text.find_first_not_of("0123456789.", digit) - begin,
+               kNumbers.at(random() % kNumbers.size()));
+  return true;
+}
+
 using Target = void (*)(const std::string&);
 
 Target chosen_target() {
@@ -131,9 +147,21 @@ Target chosen_target() {
 }  // namespace
 }  // namespace ringcast::test
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer fixes the name.
+// NOLINTBEGIN(readability-identifier-naming): libFuzzer fixes the names.
+extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
+                                               std::size_t most, unsigned seed) {
+  std::string text(data, data + size);
+  if (!ringcast::test::swap_number(text, seed) || text.size() > most)
+    return LLVMFuzzerMutate(data, size, most);
+  std::copy(text.begin(), text.end(), data);
+  return text.size();
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const auto kTarget = ringcast::test::chosen_target();
   ringcast::test::try_each(std::string(data, data + size), kTarget);
   return 0;
 }
+// NOLINTEND(readability-identifier-naming)
