@@ -4,6 +4,7 @@
 #include "sim/planning/plan.hpp"
 #include "sim/planning/sensitivity.hpp"
 #include "sim/planning/sweep.hpp"
+#include "sim/report/html.hpp"
 #include "sim/support/files.hpp"
 
 namespace ringcast::python {
@@ -17,23 +18,40 @@ std::optional<CollectiveKind> op_named(const Name& op) {
   return Setting{"op", *op}.parse(parse_name<CollectiveKind>);
 }
 
-nb::object call_predict(const std::optional<Path>& scenario, bool explain, const nb::kwargs& keys) {
+using MaybePath = std::optional<Path>;
+
+std::string title_of(const MaybePath& scenario) { return scenario.value_or("").stem().string(); }
+
+Json reported(std::string_view command, Json result, const MaybePath& report,
+              const MaybePath& scenario = {}) {
+  if (report) write_whole(*report, result_report(command, result, title_of(scenario)));
+  return result;
+}
+
+nb::object call_predict(const MaybePath& scenario, bool explain, const MaybePath& report,
+                        const nb::kwargs& keys) {
   return result_of([&, settings = settings_from(scenario, keys)] {
     const Prediction prediction = predict(resolve(settings));
     Json json = to_json(prediction, estimate_step(prediction));
     if (explain) json["explain"] = to_json(find_sensitivity(prediction));
+    if (report) {
+      const auto schedule =
+          make_schedule(prediction.scenario.job, prediction.scenario.packs.front());
+      write_whole(*report, prediction_report(prediction, *schedule, title_of(scenario)));
+    }
     return json;
   });
 }
 
-nb::object call_plan(const std::optional<Path>& scenario, const nb::kwargs& keys) {
+nb::object call_plan(const MaybePath& scenario, const MaybePath& report, const nb::kwargs& keys) {
   Settings settings = settings_from(scenario, keys);
   const PlanOptions options = PlanOptions::take_from(settings);
-  return result_of([&] { return to_json(make_plan(settings, options)); });
+  return result_of(
+      [&] { return reported("plan", to_json(make_plan(settings, options)), report, scenario); });
 }
 
-nb::object call_sweep(const std::optional<Path>& scenario, const std::optional<nb::dict>& vary,
-                      bool plan, const Name& break_even, const nb::object& progress,
+nb::object call_sweep(const MaybePath& scenario, const std::optional<nb::dict>& vary, bool plan,
+                      const Name& break_even, const nb::object& progress, const MaybePath& report,
                       const nb::kwargs& keys) {
   SweepOptions options{.replan = plan, .break_even = break_even.value_or("")};
   for (const auto& [key, values] : vary.value_or(nb::dict())) {
@@ -47,7 +65,7 @@ nb::object call_sweep(const std::optional<Path>& scenario, const std::optional<n
     if (!progress.is_none()) progress(done, all);
   };
   return result_of([&, settings = settings_from(scenario, keys)] {
-    return to_json(run_sweep(settings, options));
+    return reported("sweep", to_json(run_sweep(settings, options)), report, scenario);
   });
 }
 
@@ -65,9 +83,10 @@ nb::object call_calibrate(nb::handle files, const Path& output, const Name& op,
   });
 }
 
-nb::object call_validate(nb::handle files, const Name& op, const nb::kwargs& keys) {
+nb::object call_validate(nb::handle files, const Name& op, const MaybePath& report,
+                         const nb::kwargs& keys) {
   return result_of([&, paths = paths_of(files), settings = settings_from({}, keys)] {
-    return to_json(validate(paths, settings, op_named(op)));
+    return reported("validate", to_json(validate(paths, settings, op_named(op))), report);
   });
 }
 
@@ -78,16 +97,18 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = RINGCAST_VERSION;
   const nb::exception<InputError> registered(module, "InputError", PyExc_ValueError);
   module.def("predict", call_predict, "scenario"_a = nb::none(), nb::kw_only(), "explain"_a = false,
-             "keys"_a, "Time, memory and bottleneck of one attention layer.");
-  module.def("plan", call_plan, "scenario"_a = nb::none(), "keys"_a,
-             "The fastest split that fits, and how to launch it.");
+             "report"_a = nb::none(), "keys"_a,
+             "Time, memory and bottleneck of one attention layer.");
+  module.def("plan", call_plan, "scenario"_a = nb::none(), nb::kw_only(), "report"_a = nb::none(),
+             "keys"_a, "The fastest split that fits, and how to launch it.");
   module.def("sweep", call_sweep, "scenario"_a = nb::none(), nb::kw_only(), "vary"_a = nb::none(),
-             "plan"_a = false, "break_even"_a = nb::none(), "progress"_a = nb::none(), "keys"_a,
+             "plan"_a = false, "break_even"_a = nb::none(), "progress"_a = nb::none(),
+             "report"_a = nb::none(), "keys"_a,
              "Predictions for every combination of the varied keys.");
   module.def("calibrate", call_calibrate, "files"_a, nb::kw_only(), "output"_a, "op"_a = nb::none(),
              "keys"_a, "Fit a profile to measurements of one cluster, and write it to `output`.");
-  module.def("validate", call_validate, "files"_a, nb::kw_only(), "op"_a = nb::none(), "keys"_a,
-             "Compare measured runs with their predictions.");
+  module.def("validate", call_validate, "files"_a, nb::kw_only(), "op"_a = nb::none(),
+             "report"_a = nb::none(), "keys"_a, "Compare measured runs with their predictions.");
 }
 
 }  // namespace ringcast::python

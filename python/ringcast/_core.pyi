@@ -10,7 +10,11 @@ __version__: str
 class InputError(ValueError): ...
 
 def predict(
-    scenario: _Path | None = None, *, explain: bool = False, **keys: _Value
+    scenario: _Path | None = None,
+    *,
+    explain: bool = False,
+    report: _Path | None = None,
+    **keys: _Value,
 ) -> dict[str, Any]: ...
 def plan(
     scenario: _Path | None = None,
@@ -21,6 +25,7 @@ def plan(
     headroom: float | str = 0.1,
     top: int = 1,
     exhaustive: bool = False,
+    report: _Path | None = None,
     **keys: _Value,
 ) -> dict[str, Any]: ...
 def sweep(
@@ -30,11 +35,16 @@ def sweep(
     plan: bool = False,
     break_even: str | None = None,
     progress: Callable[[int, int], object] | None = None,
+    report: _Path | None = None,
     **keys: _Value,
 ) -> dict[str, Any]: ...
 def calibrate(
     files: _Path | Iterable[_Path], *, output: _Path, op: str | None = None, **keys: _Value
 ) -> dict[str, Any]: ...
 def validate(
-    files: _Path | Iterable[_Path], *, op: str | None = None, **keys: _Value
+    files: _Path | Iterable[_Path],
+    *,
+    op: str | None = None,
+    report: _Path | None = None,
+    **keys: _Value,
 ) -> dict[str, Any]: ...

@@ -101,24 +101,30 @@ Bound lower_bound(const Machine& machine, const Topology& topology, const Job& j
   return bound;
 }
 
-Seconds compute_floor(const Machine& machine, const Job& job, double pairs) {
-  // So many whole tiles that nothing else counts, with and without the check of ragged edges.
+Seconds compute_floor(const Machine& machine, const Job& job, double pairs, Pass which) {
+  // So many whole tiles that nothing else counts, in each variant of the kernel.
   constexpr std::int64_t kBlocks = std::int64_t{1} << 28;
   const Tiling tiling = tiling_of(job.kernel, job.mask, job.shape);
-  const TileLoad load{kBlocks * kBlocks, kBlocks, 0, kBlocks};
+
   double fastest = 1;
   for (const auto& [rank, speed] : machine.cluster.gpu_speeds) fastest = std::max(fastest, speed);
 
   Seconds floor{};
   for (const Pass pass : {Pass::forward, Pass::backward}) {
+    if (which != pass && which != Pass::total) continue;
     if (pass == Pass::backward && !has_backward(job.kernel)) continue;
     const AttentionCost cost(KernelParameters::read(*machine.profile, job.kernel, pass),
                              machine.cluster.gpu, job.kernel, pass, job.mask, job.shape);
     const TileShape tile = pass == Pass::forward ? tiling.forward : tiling.backward;
     const double tiles = pairs / static_cast<double>(tile.owned * tile.walked);
-    const Seconds all = std::min(cost.time({0, 0, 0, load, load}, 0, 0, 1, 1),
-                                 cost.time({0, 1, 1, load, load}, 1, 1, 1, 1));
-    floor += all / static_cast<double>(load.tiles) * tiles * job.shape.heads;
+    Seconds all = Seconds::max();
+    for (const Index rows : {0, 1}) {
+      for (const std::int64_t edged : {std::int64_t{0}, kBlocks}) {
+        const TileLoad load{kBlocks * kBlocks, kBlocks, edged, kBlocks};
+        all = std::min(all, cost.time({0, rows, rows, load, load}, rows, rows, 1, 1));
+      }
+    }
+    floor += all / static_cast<double>(kBlocks * kBlocks) * tiles * job.shape.heads;
   }
   // Only a GPU that starts rested can spend more power than it saves.
   const double gain =

@@ -25,6 +25,7 @@ Bound lower_bound(const Machine& machine, const Topology& topology, const Job& j
                   const Pack& pack, WorkTables* shared = nullptr);
 
 // Weaker, and the same for every split: `pairs` shared out evenly, at the kernel's best rate.
-Seconds compute_floor(const Machine& machine, const Job& job, double pairs);
+Seconds compute_floor(const Machine& machine, const Job& job, double pairs,
+                      Pass which = Pass::total);
 
 }  // namespace ringcast

@@ -62,13 +62,19 @@ class Searcher {
     for (const Pack& pack : problem.packs) {
       pairs.push_back(Mask(problem.job.mask, pack, problem.job.shape.kv_heads).pairs());
     }
+    const double mean_pairs =
+        std::reduce(pairs.begin(), pairs.end()) / static_cast<double>(pairs.size());
+    Seconds least_forward = Seconds::max();
     for (Candidate& candidate : candidates) {
+      least_forward = std::min(
+          least_forward, compute_floor(problem.machine, candidate.job, mean_pairs, Pass::forward));
       const Seconds per_pair = compute_floor(problem.machine, candidate.job, 1);
       Contender& contender = contenders_.emplace_back(Contender{std::move(candidate)});
       for (const double count : pairs) contender.pack_times.push_back(per_pair * count);
       contender.raise(0, {});
       contender.floor = contender.time;
     }
+    if (options.repeats_forward) time_limit_ -= least_forward;
   }
 
   void run() {
@@ -90,7 +96,7 @@ class Searcher {
       const Choices& choices = contender.candidate.choices;
       if (!contender.obstacle.empty()) {
         search.rejected.push_back({choices, contender.obstacle});
-      } else if (!contender.prediction || contender.time > options_.time_limit) {
+      } else if (!contender.prediction || contender.time > time_limit_) {
         search.pruned.push_back({choices, contender.time});
       } else {
         search.plans.push_back(std::move(*contender.prediction));
@@ -116,7 +122,7 @@ class Searcher {
       const auto ahead = std::count_if(contenders_.begin(), contenders_.end(), [&](const auto& c) {
         return c.prediction && c.time <= next->time;
       });
-      if (std::cmp_greater_equal(ahead, top) || next->time > options_.time_limit) return;
+      if (std::cmp_greater_equal(ahead, top) || next->time > time_limit_) return;
       if (next->replayed < packs()) {
         if (events_ > last_event) return;
         replay(*next);
@@ -153,8 +159,12 @@ class Searcher {
     if (finished_ == 1 && second != nullptr) finish_counted(*second);
   }
 
-  // A short ring is the quickest to simulate.
   void find_any() {
+    // All are tried once, so that a caller learns which of them no longer fit.
+    for (const Contender& contender : contenders_) {
+      if (contender.replayed == 0) replay(contender);
+    }
+    // A short ring is the quickest to simulate.
     const auto ring = [](const Contender& c) { return c.candidate.job.split.ring; };
     while (Contender* next = lowest_open(ring)) {
       if (next->replayed < packs()) {
@@ -224,6 +234,7 @@ class Searcher {
   const Settings& settings_;
   const Scenario& problem_;
   const SearchOptions& options_;
+  Seconds time_limit_ = options_.time_limit;
   Topology topology_;
   std::vector<Contender> contenders_;
   std::int64_t events_ = 0;
@@ -237,6 +248,9 @@ Search search_splits(const Settings& settings, const Scenario& problem,
   Candidates candidates = list_candidates(settings, problem);
   Search search{.rejected = std::move(candidates.illegal),
                 .legal = static_cast<int>(candidates.legal.size())};
+  std::erase_if(candidates.legal, [&](const Candidate& candidate) {
+    return std::count(options.excluded.begin(), options.excluded.end(), candidate.choices) > 0;
+  });
   Searcher searcher(settings, problem, options, std::move(candidates.legal));
   searcher.run();
   searcher.report(search);

@@ -16,8 +16,10 @@ struct SearchOptions {
   int top = 1;         // How many of the fastest must be found. With 0, any one that fits will do.
   bool exhaustive = false;
   bool runners_up = false;  // Spends a fixed number of events on more plans to compare with.
-  Seconds time_limit = Seconds::max();
+  Seconds time_limit = Seconds::max();  // Slower splits are of no interest.
   int threads = 0;
+  bool repeats_forward = false;  // The time limit must cover a second forward pass.
+  std::vector<Choices> excluded;
 };
 
 // A split that was not simulated to the end, since it cannot take less than this.

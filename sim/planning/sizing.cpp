@@ -41,11 +41,12 @@ class TargetTest {
     settings_.set("gpus", std::to_string(gpus));
     const Scenario problem = resolve_problem(settings_);
     const Seconds for_attention = *options_.target - dense_time(problem);
-    const Search search =
-        search_splits(settings_, problem,
-                      {.memory_limit = attention_memory_limit(problem, options_.headroom),
-                       .time_limit = for_attention / main_layers(problem),
-                       .threads = options_.threads});
+    const Search search = search_splits(
+        settings_, problem,
+        {.memory_limit = attention_memory_limit(problem, options_.headroom),
+         .time_limit = for_attention / main_layers(problem),
+         .threads = options_.threads,
+         .repeats_forward = problem.training && problem.training->recompute == Recompute::full});
     if (search.plans.empty()) {
       failure_ = search.pruned.empty()
                      ? main_obstacle(search, problem)
@@ -82,6 +83,8 @@ Bytes attention_memory_limit(const Scenario& problem, double headroom) {
 Index longest_tokens(const Settings& settings, const PlanOptions& options) {
   // Lengths that every layout splits without padding.
   const Index unit = std::lcm<Index>(1024, Index{2} * resolve_machine(settings).gpus);
+  // What does not fit at a length that others do is never tried again: the search only goes up.
+  std::vector<Choices> excluded;
   const auto obstacle = [&](Index units) -> std::optional<std::string> {
     Settings trial = settings;
     trial.set("tokens", std::to_string(units * unit));
@@ -90,8 +93,11 @@ Index longest_tokens(const Settings& settings, const PlanOptions& options) {
         search_splits(trial, problem,
                       {.memory_limit = attention_memory_limit(problem, options.headroom),
                        .top = 0,
-                       .threads = options.threads});
-    return search.plans.empty() ? std::optional(main_obstacle(search, problem)) : std::nullopt;
+                       .threads = options.threads,
+                       .excluded = excluded});
+    if (search.plans.empty()) return main_obstacle(search, problem);
+    for (const Rejection& rejection : search.rejected) excluded.push_back(rejection.choices);
+    return std::nullopt;
   };
   if (const auto reason = obstacle(1)) {
     throw InputError("longest: not even {} tokens can run: {}", describe_tokens(unit), *reason);

@@ -60,6 +60,14 @@ def test_pandas_takes_the_rows():
     assert pd.DataFrame(ringcast.plan(**SMALL)["rows"])["total_ms"].is_monotonic_increasing
 
 
+def test_reports_are_those_of_the_command(tmp_path):
+    ours, theirs = tmp_path / "ours.html", tmp_path / "theirs.html"
+    for name in ("predict", "plan"):
+        getattr(ringcast, name)(SCENARIO, gpus=16, report=ours)
+        command(name, SCENARIO, "--gpus", "16", "--report", theirs)
+        assert ours.read_text() == theirs.read_text()
+
+
 def test_other_threads_run_meanwhile():
     # With no switch forced, this thread gets the GIL back only if the call releases it.
     interval = sys.getswitchinterval()
