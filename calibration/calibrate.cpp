@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "calibration/fit/observations.hpp"
-// PROBES #include "calibration/probe_fit.hpp"
+#include "calibration/probe_fit.hpp"
 
 namespace ringcast {
 namespace {
@@ -87,7 +87,7 @@ Calibration calibrate(const std::vector<std::filesystem::path>& files, const Set
   if (const Setting* earlier = keys.find("profile"))
     result.profile = Profile::read(earlier->path());
   result.profile.extend(cluster.profile);
-  // PROBES fit_probes(all.probes, cluster.gpu, result.profile);
+  fit_probes(all.probes, cluster.gpu, result.profile);
   Profiles profiles{{cluster.profile, *machine.profile}};
   profiles.begin()->second.overlay(result.profile);
   run_stage("kernels", observe_kernels(runs, profiles), profiles, result);

@@ -30,3 +30,5 @@ file(GLOB suites CONFIGURE_DEPENDS *.cmake)
 foreach(suite IN LISTS suites)
   include(${suite})
 endforeach()
+
+add_test(NAME cli COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli/commands.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

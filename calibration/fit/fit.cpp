@@ -87,10 +87,15 @@ Fit fit_rows(const Rows& rows, const Profiles& priors, const Profiles& start) {
       problem.unknowns[known->second].rows.push_back(i);
     }
   }
-  problem.errors = [&](std::span<const double> values, std::span<const std::size_t> wanted) {
+  problem.errors = [&](std::span<const double> values, std::span<const std::size_t> wanted,
+                       bool rough) {
     for (std::size_t j = 0; j < slots.size(); ++j) assign(trial, slots[j], {values[j]});
     std::vector<double> errors;
-    for (const std::size_t i : wanted) errors.push_back(rows[i]->log_error(trial.at(rows[i]->gpu)));
+    for (const std::size_t i : wanted) {
+      const Observation& row = *rows[i];
+      errors.push_back(
+          (rough && row.rough_error ? row.rough_error : row.log_error)(trial.at(row.gpu)));
+    }
     return errors;
   };
 

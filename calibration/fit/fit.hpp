@@ -29,7 +29,8 @@ struct Observation {
   std::string fold;  // Observations that cross-validation leaves out together.
   double noise = 0.02;
   std::vector<Freedom> freedoms;
-  std::function<double(const Profile&)> log_error;  // log(predicted / measured time).
+  std::function<double(const Profile&)> log_error;    // log(predicted / measured time).
+  std::function<double(const Profile&)> rough_error;  // If set, a cheaper one with the same slopes.
 };
 
 struct Fit {

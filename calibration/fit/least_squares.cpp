@@ -63,9 +63,9 @@ class Solver {
     return values;
   }
 
-  [[nodiscard]] VectorXd residuals_at(const VectorXd& offsets,
-                                      std::span<const std::size_t> rows) const {
-    const std::vector<double> errors = problem_.errors(values_at(offsets), rows);
+  [[nodiscard]] VectorXd residuals_at(const VectorXd& offsets, std::span<const std::size_t> rows,
+                                      bool rough = false) const {
+    const std::vector<double> errors = problem_.errors(values_at(offsets), rows, rough);
     VectorXd scaled(std::ssize(rows));
     for (Eigen::Index i = 0; i < scaled.size(); ++i)
       scaled[i] = errors[i] / problem_.noise[rows[i]];
@@ -88,15 +88,16 @@ class Solver {
 
   void differentiate() {
     jacobian_ = MatrixXd::Zero(residuals_.size(), size_);
+    const VectorXd unchanged = residuals_at(offsets_, all_rows_, true);
     for (Eigen::Index j = 0; j < size_; ++j) {
       const Unknown& unknown = problem_.unknowns[j];
       const double step = -kProbeStep / unknown.spread;
       VectorXd moved = offsets_;
       moved[j] += step;
-      const VectorXd changed = residuals_at(moved, unknown.rows);
+      const VectorXd changed = residuals_at(moved, unknown.rows, true);
       for (Eigen::Index i = 0; i < changed.size(); ++i) {
         const auto row = static_cast<Eigen::Index>(unknown.rows[i]);
-        jacobian_(row, j) = (changed[i] - residuals_[row]) / step;
+        jacobian_(row, j) = (changed[i] - unchanged[row]) / step;
       }
     }
   }

@@ -24,9 +24,9 @@ struct Unknown {
 struct LeastSquaresProblem {
   std::vector<Unknown> unknowns;
   std::vector<double> noise;  // Of each row.
-  // The errors of `rows`, in that order.
+  // The errors of `rows`, in that order. Rough ones serve only for derivatives, and may be cheaper.
   std::function<std::vector<double>(std::span<const double> values,
-                                    std::span<const std::size_t> rows)>
+                                    std::span<const std::size_t> rows, bool rough)>
       errors;
 };
 

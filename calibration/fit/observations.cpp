@@ -10,6 +10,7 @@ namespace ringcast {
 namespace {
 
 constexpr std::size_t kFolds = 5;
+constexpr std::size_t kPacksForSlopes = 4;
 
 // Numbers the distinct keys as they come, and deals them out to the folds in turn.
 class FoldDealer {
@@ -71,6 +72,13 @@ std::function<double(const Profile&)> kernel_error(const MeasuredRun& run) {
       rate += packs[i].second / times[i] / count;
     }
     return std::log(run.time_ratio(time, rate));
+  };
+}
+
+std::function<double(const Profile&)> run_error(const MeasuredRun& run) {
+  return [run](const Profile& profile) {
+    const PassPrediction pass = run.predict_with(profile);
+    return std::log(run.time_ratio(pass.time, pass.rate_per_gpu));
   };
 }
 
@@ -208,12 +216,11 @@ std::vector<Observation> observe_runs(const std::vector<MeasuredRun>& runs,
   std::vector<Observation> observations;
   for (const MeasuredRun& run : runs) {
     if (run.scenario.machine.gpus == 1) continue;
+    MeasuredRun on_few_packs = run;
+    on_few_packs.scenario.packs.resize(std::min(run.scenario.packs.size(), kPacksForSlopes));
     observations.push_back({run.gpu(), run.row.source, run.row.published, run.group, 0.02,
-                            run_freedoms(run, priors.at(run.gpu())),
-                            [&run](const Profile& profile) {
-                              const PassPrediction pass = run.predict_with(profile);
-                              return std::log(run.time_ratio(pass.time, pass.rate_per_gpu));
-                            }});
+                            run_freedoms(run, priors.at(run.gpu())), run_error(run),
+                            run_error(on_few_packs)});
   }
   return observations;
 }

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "calibration/fit/observations.hpp"
-// PROBES #include "calibration/probe_fit.hpp"
+#include "calibration/probe_fit.hpp"
 #include "sim/support/files.hpp"
 #include "sim/support/statistics.hpp"
 
@@ -96,10 +96,9 @@ ShippedFit::ShippedFit(const std::filesystem::path& calibration_folder, bool cro
 
 void ShippedFit::fit_gpu(const std::string& gpu) {
   const Measurements measured = read_folder(folder_ / "measurements" / gpu);
-  [[maybe_unused]] const auto* entry = std::find_if(
-      kGpus.begin(), kGpus.end(), [&](const ShippedGpu& known) { return known.name == gpu; });
-  // PROBES fit_probes(measured.probes, load_cluster({"cluster", entry->cluster}).gpu,
-  // changes_[gpu]);
+  const auto* entry = std::find_if(kGpus.begin(), kGpus.end(),
+                                   [&](const ShippedGpu& known) { return known.name == gpu; });
+  fit_probes(measured.probes, load_cluster({"cluster", entry->cluster}).gpu, changes_[gpu]);
   profiles_[gpu].overlay(changes_[gpu]);
 
   const std::vector<MeasuredRun> timings = resolve_runs(measured.runs);

@@ -24,7 +24,7 @@ std::string heading(const Scenario& scenario) {
   text += fmt::format(", one layer\n{} x {} ({}), ", scenario.machine.gpus, cluster.gpu.name,
                       cluster.name);
   if (scenario.machine.gpus > 1) {
-    text += fmt::format("{}, {} with ", describe_split(job.split), name_of(job.implementation));
+    text += fmt::format("{}, {} with ", describe(job.split), name_of(job.implementation));
   }
   return text + fmt::format("{}\n\n", name_of(job.kernel));
 }
@@ -100,8 +100,6 @@ std::string facts(const Prediction& prediction) {
 }
 
 }  // namespace
-
-std::string describe_split(const Split& split) { return describe(split); }
 
 std::string prediction_text(const Prediction& prediction) {
   return heading(prediction.scenario) + pass_table(prediction) + "\n" + facts(prediction) + "\n" +

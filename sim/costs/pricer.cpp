@@ -73,12 +73,18 @@ class Pricer::Visitor {
   }
 
   void operator()(const Exchange& exchange) {
-    if (pricer_.latent_share_ != 1) return price_as_latent(exchange);
-    pricer_.nccl_.price(rank_, exchange, step_, transfer(exchange.paired ? 2 : 1), batch_);
-    for (const Message& send : step_.messages_in(exchange.sends)) totals_.sent += send.region.size;
-    for (const Message& receive : step_.messages_in(exchange.receives)) {
-      totals_.received += receive.region.size;
+    Task& task = transfer(exchange.paired ? 2 : 1);
+    pricer_.nccl_.price(rank_, exchange, step_, task, batch_);
+    if (pricer_.latent_share_ != 1) {
+      for (Send& send : std::span(batch_.sends).last(task.sends))
+        send.bytes = as_latent(send.bytes);
+      for (Receive& receive : std::span(batch_.receives).last(task.receives))
+        receive.bytes = as_latent(receive.bytes);
     }
+    for (const Message& send : step_.messages_in(exchange.sends))
+      totals_.sent += as_latent(send.region.size);
+    for (const Message& receive : step_.messages_in(exchange.receives))
+      totals_.received += as_latent(receive.region.size);
   }
   void operator()(Collective collective) {
     if (collective.kind != CollectiveKind::alltoall && pricer_.latent_share_ != 1) {
@@ -98,16 +104,6 @@ class Pricer::Visitor {
  private:
   [[nodiscard]] Bytes as_latent(Bytes expanded) const {
     return {static_cast<std::int64_t>(static_cast<double>(expanded.value) * pricer_.latent_share_)};
-  }
-  void price_as_latent(const Exchange& exchange) {
-    Task& task = transfer(exchange.paired ? 2 : 1);
-    pricer_.nccl_.price(rank_, exchange, step_, task, batch_);
-    for (Send& send : std::span(batch_.sends).last(task.sends)) {
-      totals_.sent += send.bytes = as_latent(send.bytes);
-    }
-    for (Receive& receive : std::span(batch_.receives).last(task.receives)) {
-      totals_.received += receive.bytes = as_latent(receive.bytes);
-    }
   }
 
   void reach(Bytes memory) { totals_.peak_memory = std::max(totals_.peak_memory, memory); }

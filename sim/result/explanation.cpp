@@ -8,6 +8,7 @@ namespace {
 // Below this share of the time, an overhead is not what anyone should work on.
 constexpr double kNotableShare = 0.15;
 constexpr double kSaturated = 0.7;
+constexpr Bytes kLargeMask = mebibytes(4096);
 
 Evidence evidence_for(const Machine& machine, Activity activity, std::string topic,
                       const std::string& parameter) {
@@ -52,6 +53,18 @@ void add_notes(Prediction& prediction) {
         "oversubscription matters little or not at all: the job fits under one leaf switch of {} "
         "nodes. Set nodes_per_leaf if yours are smaller.",
         cluster.nodes_per_leaf));
+  }
+  const Bytes dense_mask{scenario.job.mask.tokens * scenario.job.mask.kv_tokens};
+  if (dense_mask >= kLargeMask && dense_mask > prediction.total.peak_memory * 16) {
+    prediction.notes.push_back(
+        fmt::format("let no data loader build a dense mask: at this length it takes {}.",
+                    describe(dense_mask)));
+  }
+  if (scenario.job.kernel == Kernel::flex && is_block_sparse(scenario.job.mask.kind) &&
+      (scenario.job.mask.kind == MaskKind::variable_block || scenario.job.mask.block % 128 != 0)) {
+    prediction.notes.emplace_back(
+        "flex was published as 3 to 12 times slower than this on blocks that do not fill its 128 x "
+        "128 tiles.");
   }
   if (!has_backward(scenario.job.kernel)) {
     prediction.notes.push_back(

@@ -116,7 +116,13 @@ std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::pa
     if (!cells) throw InputError("{}: a quote is opened and never closed", place);
     if (cells->front().starts_with('#') || has_marker(*cells, markers)) continue;
     Settings row = make_row(*header, *cells, place, folder);
-    if (!row.all().empty()) rows.push_back(std::move(row));
+    if (row.all().empty()) continue;
+    // A cut-off last line would otherwise pass for a row with defaults, or a shorter number.
+    if (cells->size() < header->names.size() && text.empty()) {
+      throw InputError("{}: has {} cells, and the header has {}; the file may be cut off", place,
+                       cells->size(), header->names.size());
+    }
+    rows.push_back(std::move(row));
   }
   return rows;
 }

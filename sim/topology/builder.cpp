@@ -176,16 +176,20 @@ void TopologyBuilder::change_links(const LinkSpec& spec) {
   const auto from = device(spec.from);
   const auto to = spec.to ? device(*spec.to) : from;
   if (!from || !to) return;
-  bool changed = false;
+  std::vector<Link*> named;
   for (Link& link : topology_.links_) {
     const bool leaves = link.from == *from && (!spec.to || link.to == *to);
     const bool enters = link.to == *from && (!spec.to || link.from == *to) && !spec.one_way;
-    if ((!leaves && !enters) || spec.kind.value_or(link.kind) != link.kind) continue;
-    link.bandwidth = spec.bandwidth.value_or(link.bandwidth);
-    link.latency = spec.latency.value_or(link.latency);
-    changed = true;
+    if ((leaves || enters) && spec.kind.value_or(link.kind) == link.kind) named.push_back(&link);
   }
-  if (!changed) throw spec.from.error("has no such link; to add links, write `fabric: graph`");
+  // The speed of a NIC or a GPU is that of its port, not of its PCIe slot.
+  const auto is_slot = [](const Link* link) { return link->kind == LinkKind::pcie; };
+  if (!std::all_of(named.begin(), named.end(), is_slot)) std::erase_if(named, is_slot);
+  for (Link* link : named) {
+    link->bandwidth = spec.bandwidth.value_or(link->bandwidth);
+    link->latency = spec.latency.value_or(link->latency);
+  }
+  if (named.empty()) throw spec.from.error("has no such link; to add links, write `fabric: graph`");
 }
 
 void TopologyBuilder::check_reachable() const {

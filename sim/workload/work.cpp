@@ -143,7 +143,12 @@ Work count_work(const Mask& mask, std::span<const Run> queries, std::span<const 
   }
   const std::vector<Slice> slices = cut(mask.slices(), queries, keys);
   if (tiling.grid == TileGrid::per_slice) {
-    for (const Slice& slice : slices) work += count_slice(slice, tiling);
+    Range seen{kUnbounded, 0};
+    for (const Slice& slice : slices) {
+      work += count_slice(slice, tiling);
+      seen = {std::min(seen.begin, slice.keys.begin), std::max(seen.end, slice.keys.end)};
+    }
+    work.key_span = seen.size();
     return work;
   }
   for (const Slice& slice : slices) work.pairs += slice.pairs();

@@ -49,7 +49,8 @@ struct Work {
   std::int64_t key_rows = 0;
   TileLoad forward;
   TileLoad backward;
-  std::int64_t slices = 0;  // That have their own grid of tiles.
+  std::int64_t slices = 0;    // That have their own grid of tiles.
+  std::int64_t key_span = 0;  // From the first key row seen to the last; 0 if not known.
 
   // Adds `times` copies of `other`, leaving the maxima alone.
   void add_sums(const Work& other, std::int64_t times = 1);

@@ -1,0 +1,115 @@
+#include <cmath>
+
+#include "calibration/calibrate.hpp"
+#include "calibration/fit/least_squares.hpp"
+#include "calibration/validation.hpp"
+#include "tests/catch.hpp"
+#include "tests/helpers.hpp"
+
+namespace ringcast::test {
+namespace {
+
+constexpr const char* kRunColumns = "heads,kv_heads,gpus,tokens,strategy,pass,time_ms\n";
+
+Seconds total_of(const std::string& text) {
+  return predict(scenario_of("heads=64 kv_heads=8 " + text)).total.time;
+}
+
+// A row measured at `factor` times its prediction under the further keys.
+std::string run_row(int gpus, const std::string& strategy, double factor,
+                    const std::string& more = "") {
+  const Seconds time =
+      total_of(fmt::format("gpus={} tokens={} strategy={} {}", gpus, gpus * 4096, strategy, more));
+  return fmt::format("64,8,{},{},{},total,{}\n", gpus, gpus * 4096, strategy, to_ms(time) * factor);
+}
+
+}  // namespace
+
+TEST_CASE("a fit shrugs off an outlier, and leaves alone what the data does not determine") {
+  // Times of 3 + 0.5 x, one of them ten times too long. The third number hardly matters.
+  const std::vector<std::size_t> all{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+  const LeastSquaresProblem problem{
+      {{1, 1, 1, 100, all}, {1, 1, 1, 100, all}, {7, 7, 0.1, 100, all}},
+      std::vector(all.size(), 0.01),
+      [](std::span<const double> p, std::span<const std::size_t> rows, bool /*rough*/) {
+        std::vector<double> errors;
+        for (const std::size_t row : rows) {
+          const auto x = static_cast<double>(row * row);
+          errors.push_back(
+              std::log((p[0] + p[1] * x + 1e-4 * p[2]) / (3 + 0.5 * x) / (row == 5 ? 10 : 1)));
+        }
+        return errors;
+      }};
+  const Estimate estimate = solve_least_squares(problem);
+  CHECK_THAT(estimate.values[0], near(3, 0.01));
+  CHECK_THAT(estimate.values[1], near(0.5, 0.01));
+  CHECK(estimate.values[2] == 7);
+  CHECK(estimate.determined == std::vector{true, true, false});
+}
+
+TEST_CASE("the kernel model meets its targets on shapes that the fit did not see") {
+  const ScratchFolder folder;
+  // From the priors, since the shipped profile has seen these shapes.
+  const std::string cluster = folder.write("fresh.yaml", "base: dgx-h100\ngpu_profile: priors\n");
+  std::string text = read_text(source_path("calibration/measurements/h100/kernels.csv"));
+  text.replace(text.find(",cluster,"), 9, ",info_cluster,");
+  const Calibration calibration =
+      calibrate({folder.write("kernels.csv", text)}, keys("cluster=" + cluster));
+  const Calibration::Stage& kernels = calibration.stages.at(0);
+  CHECK(kernels.held_out.count == 716);
+  CHECK(kernels.held_out.median <= 0.02);
+  CHECK(kernels.held_out.p95 <= 0.06);
+  CHECK(kernels.before.median > 0.1);
+}
+
+TEST_CASE("small runs on a slower cluster sharpen the forecast for a large one") {
+  const ScratchFolder folder;
+  const std::string truth = "profile=" + folder.write("truth.json", R"({"format": 1, "parameters": {
+      "cudnn.forward.efficiency": {"value": 0.85}, "cudnn.backward.efficiency": {"value": 0.62},
+      "nccl.network_channel_GBps": {"value": 4}}})");
+  std::string rows = kRunColumns;
+  for (const int gpus : {8, 16}) {
+    for (const char* strategy : {"ring", "usp", "ulysses", "allgather"})
+      rows += run_row(gpus, strategy, 1, truth);
+  }
+  const Calibration calibration =
+      calibrate({folder.write("runs.csv", rows)}, keys("cluster=dgx-h100"));
+  const std::string fitted =
+      "profile=" + folder.write("fitted.json", calibration.profile.to_text());
+  const std::string large = "gpus=96 tokens=768K ";
+  CHECK(total_of(large) / total_of(large + truth) < 0.9);
+  CHECK_THAT(total_of(large + fitted) / total_of(large + truth), near(1, 0.03));
+}
+
+TEST_CASE("validation scores each row, and the plan that we would have picked") {
+  const ScratchFolder folder;
+  const double usp_over_ring =
+      total_of("gpus=32 tokens=128K strategy=usp") / total_of("gpus=32 tokens=128K strategy=ring");
+  const std::string rows = kRunColumns + run_row(32, "usp", 1.25) +
+                           run_row(32, "ring", usp_over_ring) + run_row(8, "usp", 1);
+  const Validation validation = validate({folder.write("runs.csv", rows)}, {});
+  CHECK_THAT(validation.rows[0].error(), near(-0.2, 1e-6));
+  CHECK_THAT(validation.summary.median, near(0.2, 1e-6));
+  CHECK(validation.groups.size() == 2);
+  REQUIRE(validation.choices.size() == 1);
+  CHECK_THAT(validation.choices[0].regret, near(0.25, 1e-6));
+  CHECK(validation.rows[2].flag.empty());
+}
+
+TEST_CASE("Megatron-Bridge 2667: a rate past the hardware's peak is flagged, and never fitted") {
+  const ScratchFolder folder;
+  const std::string path = folder.write(
+      "runs.csv",
+      "cluster,gpus,heads,tokens,pass,tflops_per_gpu\ndgx-h200,16,64,128K,total,1937\n");
+  CHECK_THAT(validate({path}, {}).rows[0].flag,
+             says("1937 TFLOP/s a GPU beats the H200's peak of 989"));
+  CHECK_THROWS_WITH(calibrate({path}, keys("cluster=dgx-h200")), says("impossible"));
+}
+
+TEST_CASE("a run far slower than predicted is flagged with its likely cause") {
+  const ScratchFolder folder;
+  const std::string path = folder.write("runs.csv", kRunColumns + run_row(32, "ring", 6));
+  CHECK_THAT(validate({path}, {}).rows[0].flag, says("6.0 times slower") && says("not sockets"));
+}
+
+}  // namespace ringcast::test
