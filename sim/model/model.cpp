@@ -106,7 +106,8 @@ void read_attention(const Config& config, Model& model) {
   if (config.text({"dtype", "torch_dtype"}) == "float16") shape.type = DataType::fp16;
 
   const std::string family = config.text({"model_type"});
-  const bool encoder = family.find("bert") != std::string::npos || config.has({"patch_size"});
+  const bool sees_only_patches = config.has({"patch_size"}) && !config.has({"vocab_size"});
+  const bool encoder = family.find("bert") != std::string::npos || sees_only_patches;
   model.causal = config.flag("is_causal", !encoder);
 }
 

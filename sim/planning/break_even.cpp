@@ -177,6 +177,7 @@ std::size_t add_break_even_axis(const Settings& settings, std::string_view key,
   return asked.parse([&](const std::string& name) -> std::size_t {
     if (axis == axes.end()) {
       const std::string present = present_value(settings, axes, name);
+      if (present == "none") throw InputError("is none in this cluster; vary it too");
       const Scale scale(name, present);
       Axis added{name};
       for (int power = -kDoublings; power <= kDoublings; ++power) {

@@ -151,7 +151,7 @@ Plan make_plan(const Settings& settings, const PlanOptions& options) {
   }
   drop_repeats(plan.search);
   const Prediction& best = plan.search.plans.front();
-  plan.step = estimate_step(best, WindowLayers::planned);
+  plan.step = estimate_step(best, plan.memory_limit);
   note_head_padding(best.scenario, plan);
   return plan;
 }

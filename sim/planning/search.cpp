@@ -91,7 +91,9 @@ class Searcher {
 
   void report(Search& search) {
     std::stable_sort(contenders_.begin(), contenders_.end(),
-                     [](const Contender& a, const Contender& b) { return a.time < b.time; });
+                     [](const Contender& a, const Contender& b) {
+                       return std::pair(a.time, !a.prediction) < std::pair(b.time, !b.prediction);
+                     });
     for (Contender& contender : contenders_) {
       const Choices& choices = contender.candidate.choices;
       if (!contender.obstacle.empty()) {

@@ -21,6 +21,25 @@ std::string main_obstacle(const Search& search, const Scenario& problem) {
   return reason;
 }
 
+// The search holds the full layers to the limit, but a model's window layers may need more.
+std::optional<std::string> window_obstacle(const std::optional<StepEstimate>& step, Bytes limit) {
+  if (!step || step->attention_memory <= limit) return std::nullopt;
+  return fmt::format("the window layers need {} on a GPU, and may use {}",
+                     describe(step->attention_memory), describe(limit));
+}
+
+// Written documents give a length even where `tokens` does not.
+void refuse_fixed_length(Settings settings) {
+  settings.erase("tokens");
+  try {
+    static_cast<void>(resolve_problem(settings));
+  } catch (const InputError&) {
+    return;
+  }
+  throw settings.error("documents", "",
+                       "fixes the length; for longest, give a histogram such as prolong64k");
+}
+
 std::vector<int> job_sizes(const Settings& settings, int most) {
   const int node = resolve_machine(settings).cluster.gpus_per_node;
   const auto unit =
@@ -41,9 +60,10 @@ class TargetTest {
     settings_.set("gpus", std::to_string(gpus));
     const Scenario problem = resolve_problem(settings_);
     const Seconds for_attention = *options_.target - dense_time(problem);
+    const Bytes limit = attention_memory_limit(problem, options_.headroom);
     const Search search = search_splits(
         settings_, problem,
-        {.memory_limit = attention_memory_limit(problem, options_.headroom),
+        {.memory_limit = limit,
          .time_limit = for_attention / main_layers(problem),
          .threads = options_.threads,
          .repeats_forward = problem.training && problem.training->recompute == Recompute::full});
@@ -55,10 +75,11 @@ class TargetTest {
                                     search.pruned.front().at_least * main_layers(problem));
       return false;
     }
-    const auto step = estimate_step(search.plans.front(), WindowLayers::planned);
+    const auto step = estimate_step(search.plans.front(), limit);
+    const auto obstacle = window_obstacle(step, limit);
     const Seconds time = step ? step->time : search.plans.front().total.time;
-    failure_ = "it takes " + describe(time);
-    return time <= *options_.target;
+    failure_ = obstacle.value_or("it takes " + describe(time));
+    return !obstacle && time <= *options_.target;
   }
 
   // Why the latest size failed.
@@ -81,6 +102,7 @@ Bytes attention_memory_limit(const Scenario& problem, double headroom) {
 }
 
 Index longest_tokens(const Settings& settings, const PlanOptions& options) {
+  refuse_fixed_length(settings);
   // Lengths that every layout splits without padding.
   const Index unit = std::lcm<Index>(1024, Index{2} * resolve_machine(settings).gpus);
   // What does not fit at a length that others do is never tried again: the search only goes up.
@@ -89,13 +111,13 @@ Index longest_tokens(const Settings& settings, const PlanOptions& options) {
     Settings trial = settings;
     trial.set("tokens", std::to_string(units * unit));
     const Scenario problem = resolve_problem(trial);
-    const Search search =
-        search_splits(trial, problem,
-                      {.memory_limit = attention_memory_limit(problem, options.headroom),
-                       .top = 0,
-                       .threads = options.threads,
-                       .excluded = excluded});
+    const Bytes limit = attention_memory_limit(problem, options.headroom);
+    const Search search = search_splits(
+        trial, problem,
+        {.memory_limit = limit, .top = 0, .threads = options.threads, .excluded = excluded});
     if (search.plans.empty()) return main_obstacle(search, problem);
+    if (auto reason = window_obstacle(estimate_step(search.plans.front(), limit), limit))
+      return reason;
     for (const Rejection& rejection : search.rejected) excluded.push_back(rejection.choices);
     return std::nullopt;
   };

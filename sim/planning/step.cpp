@@ -18,18 +18,19 @@ int separate_window_layers(const Scenario& problem) {
 }
 
 // The fastest split that leaves tokens on the ranks where the other layers have them.
-std::optional<Prediction> plan_windows(Settings settings, const Scenario& main) {
+std::optional<Prediction> plan_windows(Settings settings, const Scenario& main,
+                                       Bytes memory_limit) {
   for (const std::string_view key : planned_keys()) settings.erase(key);
   settings.erase("kernel");
   const Split& split = main.job.split;
   if (split.ring > 1) settings.set("layout", std::string(name_of(split.layout)));
-  Search search = search_splits(settings, resolve_problem(settings),
-                                {.memory_limit = {std::numeric_limits<std::int64_t>::max()}});
+  Search search = search_splits(settings, resolve_problem(settings), {memory_limit});
   if (search.plans.empty()) return std::nullopt;
   return std::move(search.plans.front());
 }
 
-LayerKind window_layers(const Prediction& main, WindowLayers how, std::vector<std::string>& notes) {
+LayerKind window_layers(const Prediction& main, std::optional<Bytes> limit,
+                        std::vector<std::string>& notes) {
   const Scenario& scenario = main.scenario;
   const Model& model = *scenario.training->model;
   const Job& job = scenario.job;
@@ -39,11 +40,11 @@ LayerKind window_layers(const Prediction& main, WindowLayers how, std::vector<st
   settings.set("window", std::to_string(model.window));
 
   std::optional<Prediction> prediction;
-  if (how == WindowLayers::planned) prediction = plan_windows(settings, scenario);
+  if (limit) prediction = plan_windows(settings, scenario, *limit);
   try {
     if (!prediction) prediction = predict(resolve(settings));
   } catch (const InputError& refusal) {
-    if (how == WindowLayers::same_split) prediction = plan_windows(settings, scenario);
+    prediction = plan_windows(settings, scenario, {std::numeric_limits<std::int64_t>::max()});
     notes.push_back(fmt::format(
         "The {} window layers cannot run this split ({}), so they are priced {}.", layers,
         refusal.what(),
@@ -133,14 +134,15 @@ Seconds dense_time(const Scenario& problem) {
       problem.training->dense_flops(problem.batch_tokens()) / (rate * (machine.gpus * slowest)));
 }
 
-std::optional<StepEstimate> estimate_step(const Prediction& prediction, WindowLayers windows) {
+std::optional<StepEstimate> estimate_step(const Prediction& prediction,
+                                          std::optional<Bytes> window_limit) {
   const Scenario& scenario = prediction.scenario;
   if (!scenario.training) return std::nullopt;
   const Training& training = *scenario.training;
   const int gpus = scenario.machine.gpus;
   StepEstimate step{{{main_layers(scenario), prediction}}};
   if (separate_window_layers(scenario) > 0) {
-    step.kinds.push_back(window_layers(prediction, windows, step.notes));
+    step.kinds.push_back(window_layers(prediction, window_limit, step.notes));
   }
   for (const LayerKind& kind : step.kinds) {
     const Prediction& layer = kind.prediction;

@@ -40,12 +40,10 @@ struct StepEstimate {
   }
 };
 
-// Whether window layers keep the other layers' split where their library can run it.
-enum class WindowLayers : std::uint8_t { same_split, planned };
-
-// Nothing if the scenario says nothing of a step.
+// Nothing if the scenario says nothing of a step. Window layers keep the other layers' split where
+// their library can run it; given a limit on memory, they are planned within it.
 std::optional<StepEstimate> estimate_step(const Prediction& prediction,
-                                          WindowLayers windows = WindowLayers::same_split);
+                                          std::optional<Bytes> window_limit = std::nullopt);
 
 // The layers that run the scenario's own mask, and a step's time outside attention.
 int main_layers(const Scenario& problem);

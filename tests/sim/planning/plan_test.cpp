@@ -161,6 +161,16 @@ TEST_CASE("the longest sequence fits, and a little more does not") {
                     says("other_memory"));
 }
 
+TEST_CASE("the longest sequence leaves room for window layers that need more") {
+  // TransformerEngine can only all-gather them, which takes more memory than its ring.
+  const Plan plan = make_plan(keys("model=gpt-oss-20b gpus=32 implementation=transformer-engine"),
+                              {.longest = true});
+  CHECK(plan.step->attention_memory > plan.search.plans.at(0).total.peak_memory * 2);
+  CHECK(plan.step->attention_memory <= plan.memory_limit);
+  CHECK_THROWS_WITH(make_plan(keys("heads=8 documents=512,512"), {.longest = true}),
+                    says("fixes the length"));
+}
+
 TEST_CASE("no smaller job meets the target") {
   const std::string problem = "model=llama3-8b tokens=128K gpus_per_node=4 gpus=";
   const Seconds target = make_plan(keys(problem + "12")).time() * 1.001;
