@@ -19,6 +19,7 @@ namespace {
 using nccl_tests::Row;
 using nccl_tests::Test;
 
+constexpr std::int64_t kOldestNcclMinor = 12;
 constexpr double kRateRounding = 0.00501;  // GB/s.
 
 // From 1000 GB/s up, a rate is printed with fewer decimals.
@@ -211,6 +212,15 @@ void drop_bad_rows(Test& test, std::vector<std::string>& notes) {
   });
 }
 
+std::string modelled_version(const Test& test, std::vector<std::string>& notes) {
+  const std::vector<std::string_view> parts = split(test.nccl_version, ".");
+  if (parts.size() < 2 || parts[0] != "2" || as_whole(parts[1]) >= kOldestNcclMinor)
+    return test.nccl_version;
+  notes.push_back(fmt::format("{}: NCCL {} is taken as 2.{}, the oldest that is modelled",
+                              test.place, test.nccl_version, kOldestNcclMinor));
+  return fmt::format("2.{}", kOldestNcclMinor);
+}
+
 void add_test(Test test, const std::filesystem::path& path, std::optional<CollectiveKind> op,
               Measurements& into) {
   const auto leave_out = [&](std::string_view reason) {
@@ -238,7 +248,8 @@ void add_test(Test test, const std::filesystem::path& path, std::optional<Collec
   if (placement.gpus_per_node) {
     keys.set("gpus_per_node", std::to_string(*placement.gpus_per_node), test.place);
   }
-  if (!test.nccl_version.empty()) keys.set("nccl_version", test.nccl_version, test.place);
+  if (!test.nccl_version.empty())
+    keys.set("nccl_version", modelled_version(test, into.notes), test.place);
   for (const Row& row : test.rows) {
     into.collectives.push_back(
         {{keys, row.place, path.filename().string()}, kind, row.size, row.time});

@@ -139,6 +139,13 @@ TEST_CASE("Rows and tests that would mislead a fit are left out with the reason"
                     says("no complete result row"));
 }
 
+TEST_CASE("A log from an NCCL older than any modelled is still read") {
+  const Measurements read =
+      read_log("NCCL version 2.8.4+cuda11.1\n" + log_heading("ab") + kSendRecvRow, "sendrecv.log");
+  CHECK(resolve_machine(read.collectives.at(0).keys).nccl_minor == 12);
+  CHECK_THAT(read.notes.at(0), says("2.8.4 is taken as 2.12"));
+}
+
 TEST_CASE("A time printed with two digits is recovered from the rate") {
   const Measurements read =
       read_log(log_heading("ab") + "16500000000 4125000000 float sum -1 1.6e+07 1.00 1.00 0\n",
