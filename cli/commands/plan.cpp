@@ -54,7 +54,9 @@ std::string plan_table(const Plan& plan, const PlanOptions& options) {
         search.ranked < std::ssize(search.plans) ? " They may beat plans marked -; see --top."
                                                  : "");
   }
-  return text + first.bottleneck + "\n";
+  text += first.bottleneck + "\n";
+  for (const std::string& note : first.notes) text += "Note: " + note + "\n";
+  return text;
 }
 
 std::string launch_text(const Plan& plan) {

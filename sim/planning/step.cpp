@@ -8,8 +8,6 @@
 namespace ringcast {
 namespace {
 
-constexpr Bytes kNotableMask{std::int64_t{1} << 30};
-
 // A mask with a window is taken to be meant for every layer.
 int separate_window_layers(const Scenario& problem) {
   const auto& model = problem.training->model;
@@ -93,10 +91,6 @@ std::vector<std::string> left_out_of(const Scenario& scenario) {
   add(training.model && !training.other_memory,
       "memory for logits, gathered weights, NCCL and fragmentation");
   add(!has_backward(scenario.job.kernel), "attention's backward pass, which this kernel lacks");
-  const Bytes dense_mask{scenario.job.mask.tokens * scenario.job.mask.tokens};
-  add(dense_mask >= kNotableMask,
-      fmt::format("a dense mask, which is {} at this length if the data loader builds one",
-                  describe(dense_mask)));
   return items;
 }
 
