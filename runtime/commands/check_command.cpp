@@ -4,7 +4,9 @@
 #include "runtime/check/check.hpp"
 #include "runtime/check/reference.hpp"
 #include "runtime/commands/session.hpp"
+#include "sim/replay/schedule_json.hpp"
 #include "sim/result/prediction.hpp"
+#include "sim/support/files.hpp"
 
 namespace ringcast::runtime {
 namespace {
@@ -67,8 +69,8 @@ class CheckReport {
               passed};
     }
     return {fmt::format("{}{}{} of {} passed, with errors under {} against the fp64 reference.\n",
-                        hardware_text(hardware), cli::format_table(rows_, 4), passed_, cases_.size(),
-                        kTolerance),
+                        hardware_text(hardware), cli::format_table(rows_, 4), passed_,
+                        cases_.size(), kTolerance),
             passed};
   }
 
@@ -78,14 +80,28 @@ class CheckReport {
   std::size_t passed_ = 0;
 };
 
+Case stored_case(const cli::Arguments& arguments, const World& world) {
+  if (arguments.has("cases")) throw InputError("give --schedule or --cases, not both");
+  const std::string& path = arguments.value("schedule");
+  StoredSchedule stored = parse_schedule(read_text(path), path, arguments.settings());
+  Settings keys;
+  keys.set("gpus", std::to_string(stored.schedule->ranks()), path);
+  settle_gpus(keys, world);
+  stored.scenario.packs.resize(1);
+  require_checkable(stored.scenario.job.mask, stored.scenario.job.shape);
+  return {.scenario = stored.scenario, .stored = std::move(stored.schedule)};
+}
+
 Reply run_check(const cli::Arguments& arguments, const World& world) {
   std::vector<Case> cases;
   world.together([&] {
+    if (arguments.has("schedule")) return cases.push_back(stored_case(arguments, world));
     cases = read_cases(arguments, [&](Settings& keys) {
       settle_gpus(keys, world);
       if (!keys.has("samples")) put(keys, "samples", 1);
     });
-    for (const Case& each : cases) require_checkable(each.scenario.job.mask, each.scenario.job.shape);
+    for (const Case& each : cases)
+      require_checkable(each.scenario.job.mask, each.scenario.job.shape);
   });
   const std::unique_ptr<Device> device = open_device(arguments, world);
   const Rig everyone{world, device.get()};
@@ -96,7 +112,8 @@ Reply run_check(const cli::Arguments& arguments, const World& world) {
     Verdict verdict;
     verdict.refusal = attempt(arguments, everyone, job.split.gpus(), [&](const Rig& rig) {
       for (const Pack& pack : each.scenario.packs) {
-        verdict.include(check(rig, *make_schedule(job, pack), job.shape));
+        const auto schedule = each.stored ? each.stored : make_schedule(job, pack);
+        verdict.include(check(rig, *schedule, job.shape));
       }
     });
     report.add(each.name, job, to_json(each.scenario), verdict);
@@ -110,7 +127,9 @@ Reply run_check(const cli::Arguments& arguments, const World& world) {
 RankCommand check_command() {
   return {"check",
           "Runs a schedule, and compares its output and gradients with an fp64 reference.",
-          {cli::scenario_file(), cases_option()},
+          {cli::scenario_file(),
+           cases_option(),
+           {"--schedule", "run a stored schedule instead", "SCHEDULE.json"}},
           run_check};
 }
 

@@ -114,6 +114,33 @@ std::vector<SheetRow> rows_of(const Point& point, const Rig& rig) {
   return rows;
 }
 
+struct Tally {
+  std::string path;
+  std::size_t done;
+  std::size_t resumed;
+  std::size_t left;
+};
+
+Reply summary(const cli::Arguments& arguments, const Hardware& hardware,
+              std::span<const SheetRow> sheet, const Tally& tally) {
+  const auto& [path, done, resumed, left] = tally;
+  const auto refused = std::count_if(sheet.begin(), sheet.end(),
+                                     [](const SheetRow& row) { return row.has("info_reason"); });
+  if (arguments.has("json")) {
+    return {json_text({{"format", kResultFormat},
+                       {"hardware", hardware_json(hardware)},
+                       {"output", path},
+                       {"measured", done},
+                       {"resumed", resumed},
+                       {"refused", refused},
+                       {"left", left}})};
+  }
+  return {fmt::format(
+      "{}Measured {} points into {}, which had {}. {} could not run.\n{}", hardware_text(hardware),
+      done, path, resumed, refused,
+      left > 0 ? fmt::format("The budget left {} out; run it again to go on.\n", left) : "")};
+}
+
 Reply run_measure(const cli::Arguments& arguments, const World& world) {
   const auto start = std::chrono::steady_clock::now();
   const Seconds budget = time_option(arguments, "budget", kDefaultBudget);
@@ -161,22 +188,7 @@ Reply run_measure(const cli::Arguments& arguments, const World& world) {
   }
   if (leads) bar.show(1, "");
 
-  const std::size_t left = points.size() - done;
-  const auto refused = std::count_if(sheet.begin(), sheet.end(),
-                                     [](const SheetRow& row) { return row.has("info_reason"); });
-  if (arguments.has("json")) {
-    return {json_text({{"format", kResultFormat},
-                       {"hardware", hardware_json(device->hardware())},
-                       {"output", path},
-                       {"measured", done},
-                       {"resumed", resumed},
-                       {"refused", refused},
-                       {"left", left}})};
-  }
-  return {fmt::format(
-      "{}Measured {} points into {}, which had {}. {} could not run.\n{}",
-      hardware_text(device->hardware()), done, path, resumed, refused,
-      left > 0 ? fmt::format("The budget left {} out; run it again to go on.\n", left) : "")};
+  return summary(arguments, device->hardware(), sheet, {path, done, resumed, points.size() - done});
 }
 
 }  // namespace

@@ -50,7 +50,7 @@ Reply run_on_rank(const RankCommand& command, const cli::Arguments& arguments, i
 
 }  // namespace
 
-cli::Command on_every_rank(RankCommand command, int& status) {
+cli::Command on_every_rank(const RankCommand& command, int& status) {
   std::vector<cli::Option> options = command.options;
   options.push_back({"--backend", "gpu (default) or cpu", "NAME"});
   options.push_back({"--share-gpu", "let several ranks take turns on one GPU; for checks only"});
@@ -117,8 +117,8 @@ void match_cluster(Settings& keys, const Hardware& hardware) {
   if (const Setting* given = keys.find("cluster")) {
     const Gpu gpu = load_cluster(*given, keys).gpu;
     if (describes(gpu, hardware)) return;
-    throw given->error(fmt::format("has GPUs with {} SMs and {}, but {}", gpu.sms,
-                                   describe(gpu.memory), found));
+    throw given->error(
+        fmt::format("has GPUs with {} SMs and {}, but {}", gpu.sms, describe(gpu.memory), found));
   }
   for (const std::string_view name : shipped_names("topologies")) {
     const Gpu gpu = load_cluster({"cluster", std::string(name)}).gpu;

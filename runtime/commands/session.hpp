@@ -27,7 +27,7 @@ RankCommand measure_command();
 cli::Command shapes_command();
 
 // Adds the options that choose the back end. `status` becomes the process's exit status.
-cli::Command on_every_rank(RankCommand command, int& status);
+cli::Command on_every_rank(const RankCommand& command, int& status);
 
 std::unique_ptr<Device> open_device(const cli::Arguments& arguments, const World& world);
 std::string hardware_text(const Hardware& hardware);
@@ -51,6 +51,7 @@ struct Case {
   Settings keys;
   Settings results;  // The other columns of its row.
   Scenario scenario;
+  std::shared_ptr<const Schedule> stored;  // In place of the scenario's own.
 };
 
 cli::Option cases_option();

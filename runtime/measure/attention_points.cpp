@@ -58,7 +58,8 @@ void draw_documents(Random& random, Index tokens, Settings& keys) {
     lengths = Histogram::parse(*find_shipped("histograms", name), name).fill(tokens * ring, random);
     for (Index& length : lengths) length = ceil_div(length, ring);
   } else {
-    const auto longest = static_cast<double>(tokens / log_uniform(random, 1, 8));
+    const Index most = tokens / log_uniform(random, 1, 8);
+    const auto longest = static_cast<double>(most);
     const double shortest = longest / static_cast<double>(log_uniform(random, 2, 64));
     for (Index left = tokens; left > 0; left -= lengths.back()) {
       lengths.push_back(std::clamp<Index>(log_uniform(random, shortest, longest), 1, left));

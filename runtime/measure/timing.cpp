@@ -65,14 +65,14 @@ std::vector<double> sample_together(Executable& executable, Pass pass, const Tim
   return samples;
 }
 
-std::string trace_rows(Executable& executable) {
+std::string trace_rows(Executable& executable, int rank) {
   std::string own;
   for (const Pass pass : {Pass::forward, Pass::backward}) {
     for (const auto& [label, ticket, begin, end] : executable.trace(pass)) {
-      own += csv_line({std::to_string(executable.rig().world.rank()), std::string(name_of(pass)),
-                       std::to_string(ticket.stream), std::to_string(ticket.count),
-                       fmt::format("{:.2f}", begin.count() * 1e6),
-                       fmt::format("{:.2f}", end.count() * 1e6), label});
+      own +=
+          csv_line({std::to_string(rank), std::string(name_of(pass)), std::to_string(ticket.stream),
+                    std::to_string(ticket.count), fmt::format("{:.2f}", begin.count() * 1e6),
+                    fmt::format("{:.2f}", end.count() * 1e6), label});
     }
   }
   std::string all = "rank,pass,stream,count,start_us,end_us,operation\n";
@@ -111,12 +111,13 @@ JobTiming time_job(const Rig& rig, const Scenario& scenario, const TimingRequest
   const World& world = rig.world;
   const Job& job = scenario.job;
   const auto packs = static_cast<double>(scenario.packs.size());
+  const int rank = request.rehearsed_rank.value_or(world.rank());
   JobTiming timing;
   for (const Pack& pack : scenario.packs) {
     world.watchdog().note("writing the program", true);
     const std::unique_ptr<Schedule> schedule = make_schedule(job, pack);
-    Executable executable(rig, lower(*schedule, request.rehearsed_rank.value_or(world.rank()),
-                                     request.rehearsed_rank ? Transfers::local : Transfers::real));
+    Executable executable(
+        rig, lower(*schedule, rank, request.rehearsed_rank ? Transfers::local : Transfers::real));
     executable.fill_with_noise();
     for (const Pass pass : {Pass::forward, Pass::backward}) {
       PassTiming& sum = timing.passes.at(static_cast<std::size_t>(pass));
@@ -132,7 +133,7 @@ JobTiming time_job(const Rig& rig, const Scenario& scenario, const TimingRequest
     }
     timing.reserved_memory =
         most_bytes(world, timing.reserved_memory, executable.reserved_memory());
-    if (request.traced && timing.trace.empty()) timing.trace = trace_rows(executable);
+    if (request.traced && timing.trace.empty()) timing.trace = trace_rows(executable, rank);
   }
   return timing;
 }

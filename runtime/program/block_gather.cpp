@@ -1,5 +1,5 @@
 #include "runtime/program/row_set.hpp"
-#include "sim/costs/attention_cost.hpp"
+#include "sim/costs/cudnn_call.hpp"
 
 namespace ringcast::runtime {
 namespace {

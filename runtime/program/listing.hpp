@@ -6,7 +6,7 @@
 #include <string>
 
 #include "runtime/device/primitive.hpp"
-#include "sim/costs/attention_cost.hpp"
+#include "sim/costs/cudnn_call.hpp"
 #include "sim/schedule/schedule.hpp"
 
 namespace ringcast::runtime {

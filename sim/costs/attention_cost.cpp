@@ -7,8 +7,11 @@ namespace {
 
 constexpr double kReferenceDim = 128;
 constexpr Index kAlignedRows = 128;
-// Merging or adding a row reads the part, and reads and writes an fp32 sum.
-constexpr double kMergeBytes = 10;
+// Measured on H100: backward, each sequence of a ragged cuDNN kernel costs this many thread blocks.
+constexpr double kSequenceBlocks = 1.7;
+// Of the small kernels between cuDNN's, as measured on H100.
+constexpr double kCopyEfficiency = 0.85;
+constexpr double kCopyLaunch = 2.5e-6;
 
 double as_double(std::int64_t count) { return static_cast<double>(count); }
 
@@ -19,9 +22,9 @@ double padded_dim(const Shape& shape) {
 
 }  // namespace
 
-const std::array<KernelParameters::Field, 12>& KernelParameters::fields() {
+const std::array<KernelParameters::Field, 13>& KernelParameters::fields() {
   using P = KernelParameters;
-  static constexpr std::array<Field, 12> kFields{{{"efficiency", &P::efficiency},
+  static constexpr std::array<Field, 13> kFields{{{"efficiency", &P::efficiency},
                                                   {"softmax_dim", &P::softmax_dim},
                                                   {"block_us", &P::block_us},
                                                   {"edge_us", &P::edge_us},
@@ -32,6 +35,7 @@ const std::array<KernelParameters::Field, 12>& KernelParameters::fields() {
                                                   {"query_bytes", &P::query_bytes},
                                                   {"group_bytes", &P::group_bytes},
                                                   {"ragged_factor", &P::ragged_factor},
+                                                  {"causal_factor", &P::causal_factor},
                                                   {"window_factor", &P::window_factor}}};
   return kFields;
 }
@@ -54,7 +58,7 @@ AttentionCost::AttentionCost(const KernelParameters& parameters, const Gpu& gpu,
     : parameters_(parameters),
       kernel_(kernel),
       backward_(pass == Pass::backward),
-      mask_(mask.kind),
+      mask_(mask),
       shape_(shape),
       sms_(gpu.sms - reserved_sms),
       seconds_per_byte_(1 / gpu.memory_bandwidth.value) {
@@ -65,54 +69,81 @@ AttentionCost::AttentionCost(const KernelParameters& parameters, const Gpu& gpu,
   // No fit, however far it is stretched, may beat the hardware.
   const double effective_dim =
       std::max(dim, (dim + parameters.softmax_dim) / parameters.efficiency *
-                        (has_window(mask_) ? parameters.window_factor : 1));
+                        (has_window(mask_.kind) ? parameters.window_factor : 1));
   // SMs that are left out lend their power to the rest, as idle ones do.
   const double lent = 1 - (1 - std::min(parameters.idle_cost, 1.0)) * reserved_sms / gpu.sms;
   tile_seconds_ = flops_per_dim * effective_dim * gpu.sms / gpu.peak.value * lent;
   block_seconds_ = parameters.block_us * 1e-6 * dim / kReferenceDim;
 }
 
+CudnnCall AttentionCost::cudnn_call(const Work& work, Index query_rows, Index key_rows, int heads,
+                                    int kv_heads) const {
+  Shape shape = shape_;
+  shape.heads = heads;
+  shape.kv_heads = kv_heads;
+  return {mask_, shape, backward_, work, query_rows, key_rows};
+}
+
+double AttentionCost::tile_time(const Work& work, double copies, const CudnnCall* call) const {
+  const KernelParameters& p = parameters_;
+  const TileLoad& load = backward_ ? work.backward : work.forward;
+  const bool ragged = has_documents(mask_.kind) || work.query_rows % kAlignedRows != 0 ||
+                      work.key_rows % kAlignedRows != 0;
+  const double edged = as_double(load.edged_blocks) / as_double(load.blocks);
+  const double tile =
+      tile_seconds_ * (ragged ? p.ragged_factor : 1) * (1 + (p.causal_factor - 1) * edged);
+  const double blocks = as_double(load.blocks) * copies;
+  const double block = block_seconds_ + p.edge_us * 1e-6 * edged;
+  const double mean = tile * as_double(load.tiles) / as_double(load.blocks) + block;
+  const double longest = tile * as_double(load.longest) + block;
+  const double even = mean * blocks / sms_;
+  // 1 when all blocks are the same length, and 0 from the spread of a causal triangle on.
+  const double alike = std::clamp(2 * mean / longest - 1, 0.0, 1.0);
+  const double makespan = std::max(
+      longest, alike * std::ceil(blocks / sms_) * mean + (1 - alike) * (even + p.tail * longest));
+  double idle = makespan - even;
+  double empty = as_double(std::max<Index>(0, work.slices * load.widest - load.blocks));
+  double more = 0;
+  if (call != nullptr) {
+    // Each further kernel ends in a wave that is half empty, or emptier if it has few blocks.
+    for (const CudnnCall::Part& part : call->further_kernels()) {
+      const double waves = part.blocks * copies / sms_;
+      idle += part.count * std::max(0.5, 1 - waves) * (part.tiles_each * tile + block);
+    }
+    empty = call->empty_blocks();
+    more = call->extra_tiles() * tile + call->ragged_sequences() * kSequenceBlocks * block_seconds_;
+  }
+  return even + p.idle_cost * idle + (empty * p.empty_us * 1e-6 + more) * copies / sms_;
+}
+
 Seconds AttentionCost::time(const Work& work, Index query_rows, Index key_rows, int heads,
                             int kv_heads) const {
   const KernelParameters& p = parameters_;
-  const TileLoad& load = backward_ ? work.backward : work.forward;
   const double all_heads = 1.0 * shape_.batch * heads;
-  const double copies = is_block_sparse(mask_) ? all_heads / kv_heads : all_heads;
-
-  double busy = 0;
-  if (load.blocks > 0) {
-    const bool ragged = has_documents(mask_) || work.query_rows % kAlignedRows != 0 ||
-                        work.key_rows % kAlignedRows != 0;
-    const double tile = tile_seconds_ * (ragged ? p.ragged_factor : 1);
-    const double blocks = as_double(load.blocks) * copies;
-    const double block =
-        block_seconds_ + p.edge_us * 1e-6 * as_double(load.edged_blocks) / as_double(load.blocks);
-    const double mean = tile * as_double(load.tiles) / as_double(load.blocks) + block;
-    const double longest = tile * as_double(load.longest) + block;
-    const double even = mean * blocks / sms_;
-    // 1 when all blocks are the same length, and 0 from the spread of a causal triangle on.
-    const double alike = std::clamp(2 * mean / longest - 1, 0.0, 1.0);
-    const double makespan = std::max(
-        longest, alike * std::ceil(blocks / sms_) * mean + (1 - alike) * (even + p.tail * longest));
-    const double empty = as_double(std::max<Index>(0, work.slices * load.widest - load.blocks));
-    busy = even + p.idle_cost * (makespan - even) + empty * copies * p.empty_us * 1e-6 / sms_;
-  }
-
+  const double copies = is_block_sparse(mask_.kind) ? all_heads / kv_heads : all_heads;
   const double dim = (shape_.head_dim + shape_.v_head_dim) / 2.0;
-  double bytes = p.query_bytes * as_double(query_rows) * all_heads * dim;
-  if (heads != kv_heads) bytes += p.group_bytes * as_double(key_rows) * all_heads * dim;
-  if (kernel_ == Kernel::cudnn) {
-    const double shared_queries =
-        as_double(work.query_rows) * copies - as_double(query_rows) * all_heads;
-    const double shared_keys =
-        (as_double(work.key_rows) * copies / all_heads - as_double(key_rows)) * shape_.batch *
-        kv_heads;
-    // Gathered blocks are copied in both passes; shared keys of slices only sum their gradients.
-    const double key_passes = (backward_ ? kMergeBytes : 0) + (is_block_sparse(mask_) ? 4 : 0);
-    bytes += dim * (kMergeBytes * std::max(0.0, shared_queries) +
-                    2 * key_passes * std::max(0.0, shared_keys));
+  const auto row_time = [&](double query_heads, double key_heads) {
+    return (p.query_bytes * query_heads + (heads != kv_heads ? p.group_bytes * key_heads : 0)) *
+           dim * seconds_per_byte_;
+  };
+  const double launch = p.launch_us * 1e-6;
+  const bool has_tiles = (backward_ ? work.backward : work.forward).blocks > 0;
+  if (kernel_ != Kernel::cudnn || !has_tiles) {
+    return Seconds(launch + (has_tiles ? tile_time(work, copies, nullptr) : 0) +
+                   row_time(as_double(query_rows) * all_heads, as_double(key_rows) * all_heads));
   }
-  return Seconds(p.launch_us * 1e-6 + busy + bytes * seconds_per_byte_);
+  const CudnnCall call = cudnn_call(work, query_rows, key_rows, heads, kv_heads);
+  return Seconds(launch * call.kernels() + tile_time(work, copies, &call) +
+                 row_time(call.query_visits() * copies, call.key_visits() * copies) +
+                 call.copy_launches() * kCopyLaunch +
+                 call.copied_bytes() * seconds_per_byte_ / kCopyEfficiency);
+}
+
+Bytes AttentionCost::workspace(const Work& work, Index query_rows, Index key_rows, int heads,
+                               int kv_heads) const {
+  if (kernel_ != Kernel::cudnn) return workspace(query_rows, key_rows, heads, kv_heads);
+  const double bytes = cudnn_call(work, query_rows, key_rows, heads, kv_heads).workspace_bytes();
+  return {static_cast<std::int64_t>(std::min(bytes, 0x1p61))};
 }
 
 Bytes AttentionCost::workspace(Index query_rows, Index key_rows, int heads, int kv_heads) const {
@@ -127,14 +158,14 @@ Bytes AttentionCost::workspace(Index query_rows, Index key_rows, int heads, int 
   if ((backward_ || kernel_ == Kernel::naive) && heads != kv_heads)
     bytes += keys * kv_dims * element;
 
-  const bool by_flag = mask_ == MaskKind::full || mask_ == MaskKind::causal;
+  const bool by_flag = mask_.kind == MaskKind::full || mask_.kind == MaskKind::causal;
   if (kernel_ == Kernel::naive) {
     // Scores and probabilities, and backward their gradients too.
     bytes += pairs * (shape_.batch * heads * (backward_ ? 3.0 : 2.0) + 1) * element;
   } else if (kernel_ == Kernel::sdpa && !by_flag) {
     bytes += pairs * (1 + element);  // The boolean mask, and the bias made from it.
   } else if (kernel_ == Kernel::flex) {
-    bytes += pairs * (is_block_sparse(mask_) ? kv_heads : 1);  // To build the block map.
+    bytes += pairs * (is_block_sparse(mask_.kind) ? kv_heads : 1);  // To build the block map.
   }
   return {static_cast<std::int64_t>(std::min(bytes, 0x1p61))};
 }

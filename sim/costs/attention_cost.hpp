@@ -8,15 +8,14 @@
 //
 // It is the sustained time, at the power limit. An idle SM lends its power to the busy ones, which
 // is why idle_cost is below 1. Row traffic is the work outside the tile loop: backward, clearing
-// and converting the fp32 dQ, and summing each KV head's gradient over its query heads. A
-// variable-length call launches as many blocks for each slice as the widest needs, which is where
-// empty ones come from. Where slices share rows, a kernel that cannot merge them pays for the merge
-// as a copy.
+// and converting the fp32 dQ, and summing each KV head's gradient over its query heads. cuDNN may
+// need several kernels for one call, and copies between them: see cudnn_call.hpp.
 #pragma once
 
 #include <array>
 #include <string_view>
 
+#include "sim/costs/cudnn_call.hpp"
 #include "sim/costs/profile.hpp"
 #include "sim/topology/cluster.hpp"
 #include "sim/workload/kernels.hpp"
@@ -35,23 +34,14 @@ struct KernelParameters {
   double query_bytes;    // For each element of Q.
   double group_bytes;    // For each element of K and each query head that shares it.
   double ragged_factor;  // Of the variant that checks bounds: documents, or odd lengths.
+  double causal_factor;  // Of the variant that masks a diagonal.
   double window_factor;  // Of the variant that bounds keys on both sides.
 
   using Field = std::pair<std::string_view, double KernelParameters::*>;
-  static const std::array<Field, 12>& fields();
+  static const std::array<Field, 13>& fields();
   static std::string prefix(Kernel kernel, Pass pass);  // "cudnn.forward."
   static KernelParameters read(const Profile& profile, Kernel kernel, Pass pass);
 };
-
-// cuDNN runs a block-sparse mask on gathered keys. This many, counted once for each query head that
-// reads them, keep the SMs busy, and take 2 GiB of workspace backward.
-inline constexpr Index kGatherBudget = Index{1} << 21;
-
-// How many of a KV head's `gathered` rows one kernel takes.
-inline Index gather_capacity(Index gathered, Index key_rows, int readers,
-                             Index budget = kGatherBudget) {
-  return std::min(gathered, std::max(key_rows, budget / readers));
-}
 
 class AttentionCost {
  public:
@@ -61,13 +51,20 @@ class AttentionCost {
   [[nodiscard]] Seconds time(const Work& work, Index query_rows, Index key_rows, int heads,
                              int kv_heads) const;
   // Memory that the kernel needs while it runs, besides its arguments.
+  [[nodiscard]] Bytes workspace(const Work& work, Index query_rows, Index key_rows, int heads,
+                                int kv_heads) const;
+  // The same for a call whose pairs are one rectangle.
   [[nodiscard]] Bytes workspace(Index query_rows, Index key_rows, int heads, int kv_heads) const;
 
  private:
+  [[nodiscard]] CudnnCall cudnn_call(const Work& work, Index query_rows, Index key_rows, int heads,
+                                     int kv_heads) const;
+  [[nodiscard]] double tile_time(const Work& work, double copies, const CudnnCall* call) const;
+
   KernelParameters parameters_;
   Kernel kernel_;
   bool backward_;
-  MaskKind mask_;
+  MaskSpec mask_;
   Shape shape_;
   double sms_;
   double tile_seconds_;

@@ -127,7 +127,8 @@ class Pricer::Visitor {
                             .boost = to_ticks(std::min(time, Seconds(1)) * pricer_.burst_gain_),
                             .sm_share = pricer_.sm_share_,
                             .memory_share = pricer_.memory_share_});
-    reach(totals_.memory + cost.workspace(queries, keys, call.q.heads, call.kv.k.heads));
+    reach(totals_.memory +
+          cost.workspace(*call.work, queries, keys, call.q.heads, call.kv.k.heads));
     totals_.pairs +=
         static_cast<double>(call.work->pairs) / (pricer_.block_sparse_ ? call.kv.k.heads : 1);
   }

@@ -1,0 +1,5 @@
+if(TARGET ringcast-run)
+  ringcast_tests(runtime ringcast_runtime ringcast_calibration)
+  add_dependencies(runtime_tests ringcast-run)
+  target_compile_definitions(runtime_tests PRIVATE RINGCAST_MPIEXEC="${MPIEXEC_EXECUTABLE}")
+endif()
