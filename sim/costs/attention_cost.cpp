@@ -7,13 +7,13 @@ namespace {
 
 constexpr double kReferenceDim = 128;
 constexpr Index kAlignedRows = 128;
-// Measured on H100: backward, each sequence of a ragged cuDNN kernel costs this many thread blocks.
-constexpr double kSequenceBlocks = 1.7;
 // Of the small kernels between cuDNN's, as measured on H100.
 constexpr double kCopyEfficiency = 0.85;
 constexpr double kCopyLaunch = 2.5e-6;
 
 double as_double(std::int64_t count) { return static_cast<double>(count); }
+
+Bytes whole_bytes(double bytes) { return {static_cast<std::int64_t>(std::min(bytes, 0x1p61))}; }
 
 // Tensor cores take head sizes in steps of 32.
 double padded_dim(const Shape& shape) {
@@ -93,7 +93,8 @@ double AttentionCost::tile_time(const Work& work, double copies, const CudnnCall
   const double tile =
       tile_seconds_ * (ragged ? p.ragged_factor : 1) * (1 + (p.causal_factor - 1) * edged);
   const double blocks = as_double(load.blocks) * copies;
-  const double block = block_seconds_ + p.edge_us * 1e-6 * edged;
+  const double edges = call != nullptr && has_window(mask_.kind) ? 2 * edged : edged;
+  const double block = block_seconds_ + p.edge_us * 1e-6 * edges;
   const double mean = tile * as_double(load.tiles) / as_double(load.blocks) + block;
   const double longest = tile * as_double(load.longest) + block;
   const double even = mean * blocks / sms_;
@@ -111,7 +112,7 @@ double AttentionCost::tile_time(const Work& work, double copies, const CudnnCall
       idle += part.count * std::max(0.5, 1 - waves) * (part.tiles_each * tile + block);
     }
     empty = call->empty_blocks();
-    more = call->extra_tiles() * tile + call->ragged_sequences() * kSequenceBlocks * block_seconds_;
+    more = call->extra_tiles() * tile;
   }
   return even + p.idle_cost * idle + (empty * p.empty_us * 1e-6 + more) * copies / sms_;
 }
@@ -141,12 +142,9 @@ Seconds AttentionCost::time(const Work& work, Index query_rows, Index key_rows, 
 
 Bytes AttentionCost::workspace(const Work& work, Index query_rows, Index key_rows, int heads,
                                int kv_heads) const {
-  if (kernel_ != Kernel::cudnn) return workspace(query_rows, key_rows, heads, kv_heads);
-  const double bytes = cudnn_call(work, query_rows, key_rows, heads, kv_heads).workspace_bytes();
-  return {static_cast<std::int64_t>(std::min(bytes, 0x1p61))};
-}
-
-Bytes AttentionCost::workspace(Index query_rows, Index key_rows, int heads, int kv_heads) const {
+  if (kernel_ == Kernel::cudnn) {
+    return whole_bytes(cudnn_call(work, query_rows, key_rows, heads, kv_heads).workspace_bytes());
+  }
   const double queries = as_double(query_rows) * shape_.batch * heads;
   const double keys = as_double(key_rows) * shape_.batch * heads;
   const double pairs = as_double(query_rows) * as_double(key_rows);
@@ -167,7 +165,7 @@ Bytes AttentionCost::workspace(Index query_rows, Index key_rows, int heads, int 
   } else if (kernel_ == Kernel::flex) {
     bytes += pairs * (is_block_sparse(mask_.kind) ? kv_heads : 1);  // To build the block map.
   }
-  return {static_cast<std::int64_t>(std::min(bytes, 0x1p61))};
+  return whole_bytes(bytes);
 }
 
 }  // namespace ringcast

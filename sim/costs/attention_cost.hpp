@@ -53,8 +53,6 @@ class AttentionCost {
   // Memory that the kernel needs while it runs, besides its arguments.
   [[nodiscard]] Bytes workspace(const Work& work, Index query_rows, Index key_rows, int heads,
                                 int kv_heads) const;
-  // The same for a call whose pairs are one rectangle.
-  [[nodiscard]] Bytes workspace(Index query_rows, Index key_rows, int heads, int kv_heads) const;
 
  private:
   [[nodiscard]] CudnnCall cudnn_call(const Work& work, Index query_rows, Index key_rows, int heads,

@@ -76,11 +76,14 @@ void CudnnCall::layer(const MaskSpec& mask, const Work& work) {
     kernels = std::ceil(std::max(queries_.visits / queries_.widest, keys_.visits / keys_.widest));
   }
   kernels = std::max(kernels, 1.0);
-  further_.push_back(
-      {kernels - 1, real(load_.blocks) / kernels, real(load_.tiles) / real(load_.blocks)});
+  Part typical{kernels - 1, real(load_.blocks) / kernels, real(load_.tiles) / real(load_.blocks)};
+  // Backward, the question's few keys each walk every query.
+  if (mask.kind == MaskKind::share_question && backward_) {
+    typical = {kernels - 1, keys_.shared / real(tile_.owned), real(load_.longest)};
+  }
+  further_.push_back(typical);
   // The forward kernel's blocks stay resident and take tiles in turn, so none starts empty.
   if (!ragged_ || !backward_) return;
-  ragged_sequences_ = real(work.slices);
   // Only its own kernel is as wide as the slice that sees every earlier document.
   const Index widest = mask.kind == MaskKind::causal_blockwise ? work.forward.widest : load_.widest;
   if (mask.kind == MaskKind::block_causal_document) return;
@@ -156,15 +159,13 @@ double CudnnCall::workspace_bytes() const {
   const double heads = 1.0 * shape_.batch * shape_.heads;
   const double kv_dims = shape_.head_dim + shape_.v_head_dim;
   const double gathered = capacity_ * shape_.batch * kv_dims * 2;
-  const double statistics = queries_.widest * heads * 4;
-  if (!backward_)
-    return statistics + gathered + queries_.summed * heads * (shape_.v_head_dim + 1) * 4;
+  if (!backward_) return gathered + queries_.summed * heads * (shape_.v_head_dim + 1) * 4;
 
   const double summed_keys = capacity_ > 0 ? keys_.rows : keys_.summed;
   // The fp32 dQ and row sums, and a dK and dV for every query head, which the frontend sizes as
   // fp32 if they are ragged.
   const double grouped = shape_.heads == shape_.kv_heads ? 0 : ragged_ ? 4 : 2;
-  return 2 * statistics + 2 * gathered + keys_.widest * heads * kv_dims * grouped +
+  return queries_.widest * heads * 4 + 2 * gathered + keys_.widest * heads * kv_dims * grouped +
          (queries_.widest + queries_.summed) * heads * shape_.head_dim * 4 +
          summed_keys * shape_.batch * shape_.kv_heads * kv_dims * 4;
 }

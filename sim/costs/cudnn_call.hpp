@@ -40,7 +40,6 @@ class CudnnCall {
   [[nodiscard]] double kernels() const;
   [[nodiscard]] double extra_tiles() const { return extra_tiles_; }
   [[nodiscard]] double empty_blocks() const { return empty_blocks_; }
-  [[nodiscard]] double ragged_sequences() const { return ragged_sequences_; }
   // Rows, once for each kernel that has them.
   [[nodiscard]] double query_visits() const { return queries_.visits; }
   [[nodiscard]] double key_visits() const { return keys_.visits; }
@@ -75,7 +74,6 @@ class CudnnCall {
   double capacity_ = 0;  // Of gathered keys.
   double extra_tiles_ = 0;
   double empty_blocks_ = 0;
-  double ragged_sequences_ = 0;
 };
 
 }  // namespace ringcast

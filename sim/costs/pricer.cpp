@@ -127,8 +127,11 @@ class Pricer::Visitor {
                             .boost = to_ticks(std::min(time, Seconds(1)) * pricer_.burst_gain_),
                             .sm_share = pricer_.sm_share_,
                             .memory_share = pricer_.memory_share_});
-    reach(totals_.memory +
-          cost.workspace(*call.work, queries, keys, call.q.heads, call.kv.k.heads));
+    // A ragged kernel's workspace spans the rows between its documents too.
+    const bool gaps = pricer_.ragged_ && call.work->slices > 1;
+    reach(totals_.memory + cost.workspace(*call.work, gaps ? call.q.layout->rows() : queries,
+                                          gaps ? call.kv.k.layout->rows() : keys, call.q.heads,
+                                          call.kv.k.heads));
     totals_.pairs +=
         static_cast<double>(call.work->pairs) / (pricer_.block_sparse_ ? call.kv.k.heads : 1);
   }
@@ -149,6 +152,7 @@ class Pricer::Visitor {
 Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, int nccl_minor)
     : habits_(job.habits()),
       block_sparse_(is_block_sparse(job.mask.kind)),
+      ragged_(job.kernel == Kernel::cudnn && has_documents(job.mask.kind)),
       forward_(cost_of(job, cluster, profile, Pass::forward)),
       backward_(cost_of(job, cluster, profile, Pass::backward)),
       nccl_(nccl_under(job.implementation, profile), cluster, nccl_minor) {

@@ -40,6 +40,7 @@ class Pricer {
 
   Habits habits_;
   bool block_sparse_;
+  bool ragged_;
   AttentionCost forward_;
   AttentionCost backward_;
   Nccl nccl_;

@@ -30,9 +30,9 @@ Measurements as_measurements(const ScratchFolder& folder, const std::string& nam
 
 // Sends the signal to rank 1 once the first case is done, while the second runs for ever.
 Finished bench_until(const ScratchFolder& folder, const std::string& signal) {
-  const std::string table = folder.write("cases.csv", "tokens\n1024M\n512\n");
+  const std::string table = folder.write("cases.csv", "tokens,batch\n16M,1024\n256,1\n");
   const std::string bench = kRun + " bench --backend cpu --cases cases.csv -o runs.csv" +
-                            kSmallJob + " --batch 8 --repeats 10000 --timeout 1s";
+                            kSmallJob + " --repeats 10000 --timeout 1s";
   const std::string script = folder.write(
       "victim",
       fmt::format("{} & until [ -e runs.csv ]; do sleep 0.1; done; sleep 1; kill -{} $!; wait $!",
@@ -67,7 +67,7 @@ TEST_CASE("bench writes measurements and a trace") {
 
 TEST_CASE("a case that runs out of memory is recorded, and the sweep goes on") {
   const ScratchFolder folder;
-  const std::string table = folder.write("cases.csv", "tokens,batch\n1024M,8\n32,1\n");
+  const std::string table = folder.write("cases.csv", "tokens,batch\n16M,1024\n32,1\n");
   REQUIRE(
       run_ranks(folder, 2, "bench --cases cases.csv -o runs.csv" + kSmallJob + kQuickly).status ==
       0);
