@@ -107,9 +107,6 @@ std::vector<SheetRow> rows_of(const Point& point, const Rig& rig) {
     row.overlay(point.keys);
     put(row, kPointColumn, point.name);
     stamp(row, rig.device->hardware());
-    if (point.needs_all_ranks && row.has("info_nccl")) {
-      put(row, "nccl_version", cell_of(row, "info_nccl"));
-    }
   }
   return rows;
 }

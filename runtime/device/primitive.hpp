@@ -110,6 +110,7 @@ struct Band {
   std::optional<Index> before;
   std::optional<Index> after;
   bool from_end = false;
+  // NOLINTNEXTLINE(readability-implicit-bool-conversion): in the code that the compiler writes.
   friend auto operator<=>(const Band&, const Band&) = default;
 };
 

@@ -54,6 +54,7 @@ struct GraphShape {
   std::optional<std::int64_t> after;
   bool from_end = false;
 
+  // NOLINTNEXTLINE(readability-implicit-bool-conversion): in the code that the compiler writes.
   friend auto operator<=>(const GraphShape&, const GraphShape&) = default;
 };
 

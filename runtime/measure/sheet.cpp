@@ -57,6 +57,10 @@ void stamp(SheetRow& row, const Hardware& hardware) {
   if (hardware.shared) put(row, "shared_gpu", true);
   put(row, "info_gpu", hardware.name);
   for (const auto& [library, version] : hardware.versions) put(row, "info_" + library, version);
+  // The model of NCCL differs by version, so a fit must know the real one.
+  if (row.has("info_nccl") && row.has("gpus") && cell_of(row, "gpus") != "1") {
+    put(row, "nccl_version", cell_of(row, "info_nccl"));
+  }
 }
 
 void put_refusal(SheetRow& row, const Refusal& refusal) {
