@@ -21,7 +21,7 @@ struct ShippedGpu {
 constexpr std::array<ShippedGpu, 7> kGpus{{{"h100", "base", "dgx-h100"},
                                            {"h200", "h100", "dgx-h200"},
                                            {"h800", "h100", "hgx-h800"},
-                                           {"a100", "base", "dgx-a100"},
+                                           {"a100", "h100", "dgx-a100"},
                                            {"l20", "a100", "pcie-l20"},
                                            {"b200", "base", "dgx-b200"},
                                            {"gb200", "b200", "gb200-nvl72"}}};

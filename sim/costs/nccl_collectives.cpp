@@ -107,6 +107,8 @@ class Planner {
                                         cluster_.rail_bandwidth())
                               : 0);
     traffic.estimate = traffic.latency + Seconds(sending);
+    // Two nodes' trees cross the network half as often, which NCCL's choice does not allow for.
+    if (protocol.algorithm == Algorithm::tree && c_.nodes == 2) traffic.network_bytes /= 2;
     return traffic;
   }
 

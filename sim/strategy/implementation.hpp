@@ -48,6 +48,7 @@ struct Habits {
   MergeTime merges = MergeTime::each_step;
   int merge_launches = 1;
   bool merge_kernel = false;  // Merges in one hand-written kernel, at the speed of a plain copy.
+  int merge_temporaries = 0;  // fp32 copies of the output that an unfused merge writes and reads.
   bool sums_in_fp32 = true;   // The output and dQ, across steps.
   GradientRoute gradient_route = GradientRoute::follows_keys;
   GradientWire gradient_wire = GradientWire::input_type;
