@@ -124,7 +124,7 @@ void ShippedFit::study_kernels(const std::string& gpu,
     if (!published) own_kernel_errors_.push_back(errors[i]);
   }
   for (const auto& [source, some] : by_source) {
-    kernels.push_back({fmt::format("{}, {}", gpu, source), summarise_errors(some)});
+    kernels.emplace_back(fmt::format("{}, {}", gpu, source), summarise_errors(some));
   }
 }
 
@@ -148,7 +148,7 @@ void ShippedFit::study_largest_log(const std::string& folder, const std::string&
   for (const Observation& row : observe_collectives(largest)) {
     errors.push_back(std::expm1(row.log_error(fitted)));
   }
-  collectives.push_back({fmt::format("{}, {} GPUs", source, most), summarise_errors(errors)});
+  collectives.emplace_back(fmt::format("{}, {} GPUs", source, most), summarise_errors(errors));
 }
 
 void ShippedFit::fit_runs() {

@@ -15,6 +15,9 @@ constexpr int kMostSms = 64;
 constexpr int kMostPairedRanks = 128;
 constexpr int kChannelsPerNic = 4;
 constexpr double kNicRatePerChannel = 14e9;
+// NCCL's rules are known up to 800 Gb/s. A faster NIC is taken to get faster channels rather than
+// more of them, which would only take SMs from attention.
+constexpr double kFastestKnownNic = 100e9;
 constexpr Bytes kNvlinkChunk{512 << 10};
 constexpr Bytes kSmallChunk{128 << 10};
 // MagiAttention's own transfer kernel is taken to be limited by the links alone.
@@ -28,9 +31,13 @@ int power_of_two_from(double least) {
       std::bit_ceil(static_cast<unsigned>(std::clamp(std::ceil(least), 1.0, 64.0))));
 }
 
+double known_nic_rate(const Cluster& cluster) {
+  return std::min(cluster.rail_bandwidth().value, kFastestKnownNic);
+}
+
 int network_channels_per_peer(const Cluster& cluster, int minor, int ranks, int channels) {
   if (minor >= 29) {
-    int per_peer = power_of_two_from(cluster.rail_bandwidth().value / kNicRatePerChannel);
+    int per_peer = power_of_two_from(known_nic_rate(cluster) / kNicRatePerChannel);
     while (per_peer > 1 && per_peer * ceil_div(ranks, 8) > channels) per_peer /= 2;
     return per_peer;
   }
@@ -62,7 +69,7 @@ Communicator describe_communicator(const Cluster& cluster, int minor, Group grou
     return result;
   }
   // A NIC faster than 400 Gb/s is given channels in proportion.
-  const int wide = power_of_two_from(cluster.rail_bandwidth().value / 50e9);
+  const int wide = power_of_two_from(known_nic_rate(cluster) / 50e9);
   result.channels =
       wide * std::min(kSpanningChannels, power_of_two_from(kChannelsPerNic * result.rails));
   result.channels_per_peer = std::min(
@@ -122,7 +129,11 @@ int Nccl::exit_of(int rank, int peer, const Communicator& communicator) const {
 
 double Nccl::rate_limit(LinkKind transport, const Communicator& communicator, Bytes message) const {
   const bool spans = transport == LinkKind::nvlink && communicator.nodes > 1;
-  return channels_for(communicator, message) *
+  const double beyond_known =
+      transport == LinkKind::network
+          ? std::max(1.0, cluster_.rail_bandwidth().value / kFastestKnownNic)
+          : 1;
+  return channels_for(communicator, message) * beyond_known *
          (spans ? parameters_.spanning_channel_rate
                 : parameters_.channel_rate.at(static_cast<std::size_t>(transport)));
 }

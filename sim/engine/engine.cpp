@@ -3,47 +3,14 @@
 #include <algorithm>
 #include <bit>
 
+#include "sim/engine/deadlock.hpp"
 #include "sim/engine/flows.hpp"
-#include "sim/engine/rank.hpp"
-#include "sim/support/text.hpp"
+#include "sim/engine/messages.hpp"
 
 namespace ringcast {
 namespace {
 
-constexpr std::size_t kDeadlockLines = 6;
 constexpr Tick kLongestRun = Tick{1} << 61;
-
-// The first unmatched message to or from `peer`, in a list sorted by peer.
-template <class Message>
-Message* find_unmatched(std::span<Message> messages, int peer) {
-  auto at = messages.begin();
-  if (messages.size() > 2) {
-    // An all-to-all lists nearly every rank, so a peer is close to its own number.
-    const auto guess = std::clamp<std::ptrdiff_t>(peer - at->peer - 1, 0, std::ssize(messages) - 2);
-    at = at[guess].peer < peer && at[guess + 1].peer >= peer
-             ? at + guess + 1
-             : std::partition_point(at, messages.end(),
-                                    [&](const Message& message) { return message.peer < peer; });
-  }
-  for (; at != messages.end() && at->peer <= peer; ++at) {
-    if (at->peer == peer && at->bytes != kMatched) return &*at;
-  }
-  return nullptr;
-}
-
-template <class Message>
-void enqueue(Fifo<Message>& queue, const Message*& pending, int count) {
-  Message* added = queue.extend(count);
-  if (count == 1) {
-    *added = *pending++;
-    return;
-  }
-  std::copy_n(pending, count, added);
-  pending += count;
-  const auto by_peer = [](const Message& a, const Message& b) { return a.peer < b.peer; };
-  if (!std::is_sorted(added, added + count, by_peer))
-    std::stable_sort(added, added + count, by_peer);
-}
 
 class Engine {
  public:
@@ -71,7 +38,7 @@ class Engine {
       }
       settle();
     }
-    check_finished();
+    check_finished(ranks_, now_);
     return outcome();
   }
 
@@ -385,37 +352,6 @@ class Engine {
     } else {
       state.activity = Activity::host;
     }
-  }
-
-  static std::string describe_block(StreamState& stream) {
-    const Task& task = stream.front();
-    if (!stream.posted) {
-      return fmt::format("for task {} of stream {}", task.after.count, task.after.stream);
-    }
-    for (const Send& send : stream.front_sends()) {
-      if (task.kind == TaskKind::exchange && send.bytes != kMatched) {
-        return fmt::format("to send to rank {}", send.peer);
-      }
-    }
-    for (const Receive& receive : stream.front_receives()) {
-      if (receive.bytes != kMatched) return fmt::format("to receive from rank {}", receive.peer);
-    }
-    return fmt::format("for a collective of ranks {} to {}", task.group.first, task.group.last());
-  }
-
-  [[gnu::noinline]] void check_finished() {
-    std::vector<std::string> lines;
-    for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
-      for (Stream index = 0; index < kStreams && lines.size() < kDeadlockLines; ++index) {
-        StreamState& stream = ranks_[rank].streams[index];
-        if (stream.tasks.empty()) continue;
-        lines.push_back(
-            fmt::format("rank {} stream {} waits {}", rank, index, describe_block(stream)));
-      }
-    }
-    if (lines.empty()) return;
-    throw InputError("the schedule deadlocks at {}: {}", describe(to_seconds(now_)),
-                     list_words(lines, "and"));
   }
 
   Outcome outcome() {
