@@ -13,8 +13,8 @@ namespace ringcast {
 
 struct Calibration {
   struct Stage {
-    std::string name;      // "kernels", "collectives" or "runs".
-    ErrorSummary before;   // Of the profile that the stage started from.
+    std::string name;     // "kernels", "collectives" or "runs".
+    ErrorSummary before;  // Of the profile that the stage started from.
     ErrorSummary fitted;
     ErrorSummary held_out;  // Each row by a fit that left it out.
   };
@@ -27,7 +27,8 @@ struct Calibration {
 };
 
 // Fits kernels, then NCCL, then whole runs, each starting from the one before. `keys` must name the
-// cluster, and supply what a row leaves out. With a `profile` key, the result includes that profile.
+// cluster, and supply what a row leaves out. With a `profile` key, the result includes that
+// profile.
 Calibration calibrate(const std::vector<std::filesystem::path>& files, const Settings& keys,
                       std::optional<CollectiveKind> op = std::nullopt);
 

@@ -23,8 +23,10 @@ std::optional<std::string> MeasuredRun::impossibility() const {
   const Gpu& gpu = scenario.machine.cluster.gpu;
   if (rate <= gpu.peak) return std::nullopt;
   return fmt::format(
-      "impossible: {:.0f} TFLOP/s a GPU beats the {}'s peak of {:.0f}. Context parallelism may have "
-      "been off, the timer may not have waited for the GPU, or tokens may not be the whole sequence",
+      "impossible: {:.0f} TFLOP/s a GPU beats the {}'s peak of {:.0f}. Context parallelism may "
+      "have "
+      "been off, the timer may not have waited for the GPU, or tokens may not be the whole "
+      "sequence",
       to_tflops(rate), gpu.name, to_tflops(gpu.peak));
 }
 

@@ -14,12 +14,14 @@ constexpr auto kPlanKeys =
     name_list("strategy", "ulysses", "inner_ring", "layout", "placement", "stages", "chunk",
               "rank_tokens", "implementation", "kernel", "nccl_version");
 
-std::string likely_cause(const MeasuredRun& run, const PassPrediction& prediction, Seconds measured) {
+std::string likely_cause(const MeasuredRun& run, const PassPrediction& prediction,
+                         Seconds measured) {
   const Machine& machine = run.scenario.machine;
   const double slower = measured / prediction.time;
   if (slower < 1 / kFarOff) {
     return fmt::format(
-        "{:.1f} times faster than predicted: check that tokens is the whole sequence, that the mask "
+        "{:.1f} times faster than predicted: check that tokens is the whole sequence, that the "
+        "mask "
         "and pass are those that ran, and that the timer waited for the slowest rank",
         1 / slower);
   }
@@ -30,7 +32,8 @@ std::string likely_cause(const MeasuredRun& run, const PassPrediction& predictio
     return start + ": at this size the host's launches or a cold first call may be what was timed";
   }
   if (machine.gpus == 1) {
-    return start + ": check the GPU's clocks and power limit, and that this kernel is the one that ran";
+    return start +
+           ": check the GPU's clocks and power limit, and that this kernel is the one that ran";
   }
   const auto bytes = static_cast<double>(prediction.sent.value);
   const bool remote = machine.cluster.transport(0, machine.gpus - 1) == LinkKind::network;
@@ -38,7 +41,8 @@ std::string likely_cause(const MeasuredRun& run, const PassPrediction& predictio
       "{}, as if each GPU sent at {:.3g} to {:.3g} GB/s: check that NCCL uses {}, and for one slow "
       "GPU or link",
       start, bytes / measured.count() / 1e9, bytes / (measured - attention).count() / 1e9,
-      remote ? "RDMA with GPUDirect and not sockets" : "NVLink or peer-to-peer and not host memory");
+      remote ? "RDMA with GPUDirect and not sockets"
+             : "NVLink or peer-to-peer and not host memory");
 }
 
 ScoredRow score(const CollectiveMeasurement& row) {
@@ -90,7 +94,8 @@ std::vector<PlanChoice> choose_plans(const std::vector<ScoredRow>& rows) {
     };
     const std::size_t picked = quickest(&ScoredRow::predicted);
     const std::size_t best = quickest(&ScoredRow::measured);
-    choices.push_back({picked, best, plans.size(), rows[picked].measured / rows[best].measured - 1});
+    choices.push_back(
+        {picked, best, plans.size(), rows[picked].measured / rows[best].measured - 1});
   }
   return choices;
 }
@@ -113,31 +118,35 @@ std::size_t Validation::choices_within(double regret) const {
 
 ScoredRow score(const MeasuredRun& run, const PassPrediction& prediction) {
   const Job& job = run.scenario.job;
-  const Seconds measured = prediction.time / run.time_ratio(prediction.time, prediction.rate_per_gpu);
+  const Seconds measured =
+      prediction.time / run.time_ratio(prediction.time, prediction.rate_per_gpu);
   std::string problem = fmt::format("{} {}", run.row.source, name_of(run.row.pass));
   for (const auto& [key, value] : run.scenario.keys) {
-    if (std::find(kPlanKeys.begin(), kPlanKeys.end(), key) == kPlanKeys.end()) problem += " " + value;
+    if (std::find(kPlanKeys.begin(), kPlanKeys.end(), key) == kPlanKeys.end())
+      problem += " " + value;
   }
   const int gpus = run.scenario.machine.gpus;
-  return {run.row.place,
-          run.row.source,
-          run.group,
-          fmt::format("{} x {}, {}, {} {} {}:{}x{}", gpus, run.scenario.machine.cluster.gpu.name,
-                      gpus > 1 ? fmt::format("{} {}", name_of(job.implementation), describe(job.split))
-                               : std::string(name_of(job.kernel)),
-                      describe_tokens(job.mask.tokens), name_of(job.mask.kind), job.shape.heads,
-                      job.shape.kv_heads, job.shape.head_dim),
-          std::string(name_of(run.row.pass)),
-          measured,
-          prediction.time,
-          prediction.low_time,
-          prediction.high_time,
-          run.impossibility().value_or(likely_cause(run, prediction, measured)),
-          problem};
+  return {
+      run.row.place,
+      run.row.source,
+      run.group,
+      fmt::format("{} x {}, {}, {} {} {}:{}x{}", gpus, run.scenario.machine.cluster.gpu.name,
+                  gpus > 1 ? fmt::format("{} {}", name_of(job.implementation), describe(job.split))
+                           : std::string(name_of(job.kernel)),
+                  describe_tokens(job.mask.tokens), name_of(job.mask.kind), job.shape.heads,
+                  job.shape.kv_heads, job.shape.head_dim),
+      std::string(name_of(run.row.pass)),
+      measured,
+      prediction.time,
+      prediction.low_time,
+      prediction.high_time,
+      run.impossibility().value_or(likely_cause(run, prediction, measured)),
+      problem};
 }
 
 Validation summarise_rows(std::vector<ScoredRow> rows) {
-  Validation validation{{}, summarise_by(rows, &ScoredRow::group), summarise_by(rows, &ScoredRow::source)};
+  Validation validation{
+      {}, summarise_by(rows, &ScoredRow::group), summarise_by(rows, &ScoredRow::source)};
   std::vector<double> errors;
   for (const ScoredRow& row : rows) {
     errors.push_back(row.error());
@@ -159,12 +168,14 @@ Validation validate(const std::vector<std::filesystem::path>& files, const Setti
   const std::vector<MeasuredRun> runs = resolve_runs(all.runs);
   std::vector<ScoredRow> rows(runs.size() + all.collectives.size());
   if (rows.empty()) {
-    throw InputError("no timing is left to validate{}", all.notes.empty() ? "" : ": " + all.notes.back());
+    throw InputError("no timing is left to validate{}",
+                     all.notes.empty() ? "" : ": " + all.notes.back());
   }
   parallel_for(rows.size(), 0, [&](std::size_t i) {
     if (i < runs.size()) {
       const MeasuredRun& run = runs[i];
-      at_row(run.row.place, [&] { rows[i] = score(run, run.predict_with(*run.scenario.machine.profile)); });
+      at_row(run.row.place,
+             [&] { rows[i] = score(run, run.predict_with(*run.scenario.machine.profile)); });
     } else {
       const CollectiveMeasurement& row = all.collectives[i - runs.size()];
       at_row(row.place, [&] { rows[i] = score(row); });

@@ -144,7 +144,7 @@ std::vector<Freedom> run_freedoms(const MeasuredRun& run, const Profile& prior) 
     if (has_documents(job.mask.kind)) {
       freedoms.push_back({prefix + "empty_us", 1});
       freedoms.push_back({prefix + "block_us", 0.3});
- freedoms.push_back({prefix + "ragged_factor", 0.03});
+      freedoms.push_back({prefix + "ragged_factor", 0.03});
       if (pass == Pass::backward) {
         for (const char* rows : {"query_bytes", "group_bytes"})
           freedoms.push_back({prefix + rows, 0.4});

@@ -31,7 +31,8 @@ std::vector<Device> devices_of(const Json& report, const std::string& file) {
   std::vector<Device> devices;
   for (const Json& entry : listed) {
     const Device first{whole_member(entry, "rank", 0), whole_member(entry, "group", 0),
-                       entry.value("hostname", "").substr(0, 255), whole_member(entry, "device", 0)};
+                       entry.value("hostname", "").substr(0, 255),
+                       whole_member(entry, "device", 0)};
     if (!devices.empty() && first.rank <= devices.back().rank) continue;
     if (std::ssize(devices) + each > limits::kGpus) {
       throw InputError("{}: has more than the limit of {} GPUs", file, limits::kGpus);
@@ -58,10 +59,15 @@ void add_result(const Json& result, std::string place, Test& test) {
   const auto is_wrong = [&](const Json& side) { return is_checked(side) && side["nwrong"] > 0; };
   const Json& root = member(result, "root");
   test.rows.push_back(
-      {std::move(place), {size}, whole_member(result, "count", 0), result.value("type", ""),
+      {std::move(place),
+       {size},
+       whole_member(result, "count", 0),
+       result.value("type", ""),
        result.value("redop", ""),
        as_whole(trim(root.is_string() ? root.get<std::string>() : root.dump())).has_value(),
-       microseconds(time.get<double>()), half["alg_bw"].get<double>(), half["bus_bw"].get<double>(),
+       microseconds(time.get<double>()),
+       half["alg_bw"].get<double>(),
+       half["bus_bw"].get<double>(),
        is_wrong(half) || is_wrong(in_place),
        is_checked(half) && in_place.is_object() && !is_checked(in_place)});
 }

@@ -10,9 +10,9 @@ namespace ringcast::nccl_tests {
 
 int element_bytes(std::string_view type) {
   static const std::map<std::string_view, int> kBytes{
-      {"int8", 1},   {"uint8", 1},    {"char", 1},  {"f8e4m3", 1}, {"f8e5m2", 1},
-      {"half", 2},   {"bfloat16", 2}, {"int", 4},   {"int32", 4},  {"uint32", 4},
-      {"float", 4},  {"int64", 8},    {"uint64", 8}, {"double", 8}};
+      {"int8", 1},  {"uint8", 1},    {"char", 1},   {"f8e4m3", 1}, {"f8e5m2", 1},
+      {"half", 2},  {"bfloat16", 2}, {"int", 4},    {"int32", 4},  {"uint32", 4},
+      {"float", 4}, {"int64", 8},    {"uint64", 8}, {"double", 8}};
   const auto found = kBytes.find(type);
   return found == kBytes.end() ? 0 : found->second;
 }

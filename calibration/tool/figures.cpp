@@ -12,10 +12,12 @@ constexpr std::size_t kSampleSpacing = 16;
 std::string error_table(std::string_view first,
                         const std::vector<std::pair<std::string, ErrorSummary>>& rows) {
   std::string text = fmt::format(
-      "| {} | Points | Median | 90th | 95th | Worst | Bias |\n|---|--:|--:|--:|--:|--:|--:|\n", first);
+      "| {} | Points | Median | 90th | 95th | Worst | Bias |\n|---|--:|--:|--:|--:|--:|--:|\n",
+      first);
   for (const auto& [name, e] : rows) {
-    text += fmt::format("| {} | {} | {:.1f}% | {:.1f}% | {:.1f}% | {:.1f}% | {:+.1f}% |\n", name, e.count,
-                        100 * e.median, 100 * e.p90, 100 * e.p95, 100 * e.worst, 100 * e.bias);
+    text +=
+        fmt::format("| {} | {} | {:.1f}% | {:.1f}% | {:.1f}% | {:.1f}% | {:+.1f}% |\n", name,
+                    e.count, 100 * e.median, 100 * e.p90, 100 * e.p95, 100 * e.worst, 100 * e.bias);
   }
   return text;
 }
@@ -28,8 +30,8 @@ std::string misses_table(const Validation& runs) {
   rows.resize(std::min(rows.size(), kMissesShown));
   std::string text = "| Run | Pass | Measured | Predicted | Error |\n|---|---|--:|--:|--:|\n";
   for (const ScoredRow& row : rows) {
-    text += fmt::format("| {} | {} | {} | {} | {:+.0f}% |\n", row.what, row.pass, describe(row.measured),
-                        describe(row.predicted), 100 * row.error());
+    text += fmt::format("| {} | {} | {} | {} | {:+.0f}% |\n", row.what, row.pass,
+                        describe(row.measured), describe(row.predicted), 100 * row.error());
   }
   return text;
 }
@@ -43,7 +45,8 @@ std::string plans_text(const Validation& runs) {
       runs.choices_within(kGoodChoice), runs.choices.size(), 100 * worst, 100 * runs.coverage);
 }
 
-void replace_blocks(const std::filesystem::path& page, const std::map<std::string, std::string>& blocks) {
+void replace_blocks(const std::filesystem::path& page,
+                    const std::map<std::string, std::string>& blocks) {
   std::string text = read_text(page);
   for (const auto& [name, content] : blocks) {
     const std::string marker = fmt::format("<!-- {} -->\n", name);
@@ -71,10 +74,11 @@ void write_figures(const ShippedFit& fit, const std::filesystem::path& root) {
       {"kernels", error_table("Timings", fit.kernels)},
       {"collectives", error_table("Log predicted", fit.collectives)},
       {"headline",
-       fmt::format("- {} published runs on 8 to 64 GPUs: median error {:.1f}%, 90th percentile {:.1f}%.\n"
-                   "- {} kernel timings on H100 and H200: median error {:.1f}%, 95th percentile {:.1f}%.\n",
-                   fit.runs.summary.count, 100 * fit.runs.summary.median, 100 * fit.runs.summary.p90,
-                   kernels.count, 100 * kernels.median, 100 * kernels.p95)}};
+       fmt::format(
+           "- {} published runs on 8 to 64 GPUs: median error {:.1f}%, 90th percentile {:.1f}%.\n"
+           "- {} kernel timings on H100 and H200: median error {:.1f}%, 95th percentile {:.1f}%.\n",
+           fit.runs.summary.count, 100 * fit.runs.summary.median, 100 * fit.runs.summary.p90,
+           kernels.count, 100 * kernels.median, 100 * kernels.p95)}};
   for (const char* page : {"docs/validation.md", "README.md"}) replace_blocks(root / page, blocks);
 
   std::string table = csv_line({"source", "run", "pass", "measured_ms", "predicted_ms"});
@@ -90,7 +94,8 @@ std::string shipped_predictions(const std::filesystem::path& root) {
   std::string table = csv_line({"row", "predicted_ms"});
   for (const char* file : {"published/runs.csv", "h100/kernels.csv", "h100/collectives.csv"}) {
     const std::vector<ScoredRow> rows = validate({folder / file}, {}).rows;
-    const std::size_t spacing = std::string_view(file).starts_with("published") ? 1 : kSampleSpacing;
+    const std::size_t spacing =
+        std::string_view(file).starts_with("published") ? 1 : kSampleSpacing;
     for (std::size_t i = 0; i < rows.size(); i += spacing) {
       table += csv_line({rows[i].place.substr(folder.string().size() + 1),
                          fmt::format("{:.4g}", to_ms(rows[i].predicted))});

@@ -11,7 +11,9 @@ namespace ringcast::cli {
 inline Option measurement_files_option() {
   return {"files", "measurement CSVs and nccl-tests output", "FILE", true, true};
 }
-inline Option op_option() { return {"--op", "the collective of a log that does not name it", "OP"}; }
+inline Option op_option() {
+  return {"--op", "the collective of a log that does not name it", "OP"};
+}
 
 inline std::vector<std::filesystem::path> measurement_files(const Arguments& arguments) {
   const std::vector<std::string> names = arguments.values("files");

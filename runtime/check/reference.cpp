@@ -114,7 +114,8 @@ Problem::Problem(const Mask& mask, const Shape& shape) : mask_(mask) {
     const bool of_scores = role == q || role == k || role == dq || role == dk;
     WholeTensor& tensor = (*this)[role];
     tensor = {of_keys ? mask.spec().kv_tokens : mask.spec().tokens, shape.batch,
-              of_keys ? shape.kv_heads : shape.heads, of_scores ? shape.head_dim : shape.v_head_dim};
+              of_keys ? shape.kv_heads : shape.heads,
+              of_scores ? shape.head_dim : shape.v_head_dim};
     tensor.values.resize(tensor.index(tensor.tokens, 0, 0));
     if (is_input(role)) draw_input(tensor, role);
   }
@@ -160,7 +161,8 @@ void Problem::solve(int share, int shares) {
 
 void require_checkable(const MaskSpec& mask, const Shape& shape) {
   const double row = 1.0 * shape.batch * shape.heads * std::max(shape.head_dim, shape.v_head_dim);
-  const auto most = static_cast<Index>(std::min(kMostElements / row, std::sqrt(kMostProducts / row)));
+  const auto most =
+      static_cast<Index>(std::min(kMostElements / row, std::sqrt(kMostProducts / row)));
   const Index tokens = std::max(mask.tokens, mask.kv_tokens);
   if (tokens <= most) return;
   throw InputError(

@@ -102,10 +102,10 @@ class CpuDevice final : public Device {
   explicit CpuDevice(const World& world)
       : world_(world),
         queues_(world.rank()),
-        hardware_{.name = "CPU",
-                  .sms = 1,
-                  .memory = {sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / world.node().size()}} {
-  }
+        hardware_{
+            .name = "CPU",
+            .sms = 1,
+            .memory = {sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / world.node().size()}} {}
 
   [[nodiscard]] const Hardware& hardware() const override { return hardware_; }
 
@@ -113,8 +113,8 @@ class CpuDevice final : public Device {
     // Linux would grant it, and kill the process when it is touched.
     if (size > hardware_.memory) {
       throw Refusal(Refusal::Kind::out_of_memory,
-                    fmt::format("needs {}, but a rank's share of this machine is {}", describe(size),
-                                describe(hardware_.memory)));
+                    fmt::format("needs {}, but a rank's share of this machine is {}",
+                                describe(size), describe(hardware_.memory)));
     }
     const auto bytes = std::make_shared<std::vector<std::byte>>(size.value + 1);
     return {bytes, bytes->data()};

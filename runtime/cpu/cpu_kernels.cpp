@@ -25,7 +25,8 @@ void with_element(DataType type, Visit visit) {
 // A tensor's lines as floats.
 class HostLines {
  public:
-  HostLines(const Tensor& tensor, const Addresses& at) : tensor_(tensor), data_(at(tensor.address)) {}
+  HostLines(const Tensor& tensor, const Addresses& at)
+      : tensor_(tensor), data_(at(tensor.address)) {}
 
   [[nodiscard]] Matrix load(Index first, Index count = 1, Index step = 1) const {
     Matrix lines(count, tensor_.width());
@@ -53,7 +54,8 @@ class HostLines {
 template <class Visit>
 void for_each_line(const RowMap& rows, int batch, Visit visit) {
   for (const RowSpan& span : rows) {
-    for (Index i = 0; i < span.count * batch; ++i) visit(span.from * batch + i, span.to * batch + i);
+    for (Index i = 0; i < span.count * batch; ++i)
+      visit(span.from * batch + i, span.to * batch + i);
   }
 }
 
@@ -99,8 +101,8 @@ class HostAttention {
     const Index keys = segment_.keys.size();
     const Index diagonal =
         band.from_end ? keys - (segment_.queries.end - row) : row - segment_.queries.begin;
-    return Range{0, keys}.within(
-        {diagonal - band.before.value_or(kUnbounded), diagonal + band.after.value_or(kUnbounded) + 1});
+    return Range{0, keys}.within({diagonal - band.before.value_or(kUnbounded),
+                                  diagonal + band.after.value_or(kUnbounded) + 1});
   }
 
   // The softmax of the visible scores. Forward, it finds the log-sum-exp; backward, it is given.
@@ -246,7 +248,8 @@ void run_on_cpu(const Gemm& gemm, const Addresses& at) {
   const auto [rows, inner, columns] = gemm.size;
   if (inner == 0) return;
   matrix(gemm.product, columns)
-      .store(matrix(gemm.left, inner).load(0, rows) * matrix(gemm.right, columns).load(0, inner), 0);
+      .store(matrix(gemm.left, inner).load(0, rows) * matrix(gemm.right, columns).load(0, inner),
+             0);
 }
 
 void run_on_cpu(const PlainCopy& copy, const Addresses& at) {

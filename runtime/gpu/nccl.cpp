@@ -14,7 +14,8 @@ ncclDataType_t nccl_type(DataType type) {
 
 NcclChannels::NcclChannels(const World& world, bool share_gpu) : world_(world) {
   if (!share_gpu) return;
-  // NCCL refuses two ranks on one GPU of a host, so each poses as a host, and they meet on loopback.
+  // NCCL refuses two ranks on one GPU of a host, so each poses as a host, and they meet on
+  // loopback.
   setenv("NCCL_HOSTID", fmt::format("ringcast-{}", world.rank()).c_str(), 1);
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   setenv("NCCL_IB_DISABLE", "1", 1);
@@ -28,7 +29,9 @@ void NcclChannels::connect(Channel channel, const Peers& peers, cudaStream_t str
     std::memcpy(id.internal, members.gather({id.internal, sizeof id}).front().data(), sizeof id);
     communicators_[channel] = create<ncclComm_t>(
         "ncclCommInitRank",
-        [&](ncclComm_t* made) { return ncclCommInitRank(made, members.size(), id, members.rank()); },
+        [&](ncclComm_t* made) {
+          return ncclCommInitRank(made, members.size(), id, members.rank());
+        },
         ncclCommDestroy);
   }
   // NCCL connects two ranks at their first message, and blocks the host until both are there. In a

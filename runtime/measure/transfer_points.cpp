@@ -61,7 +61,9 @@ Point point_of(const Transfer& transfer, bool beside_attention, const PointOptio
   const auto [group, per_node] = transfer.crowd;
   Point point{fmt::format("{} {} {}x{}{}", name_of(transfer.kind), transfer.size.value,
                           group.size / per_node, per_node, beside_attention ? " beside" : ""),
-              options.machine, {}, true};
+              options.machine,
+              {},
+              true};
   put(point.keys, "gpus", group.size);
   if (group.size > per_node) put(point.keys, "gpus_per_node", per_node);
   if (beside_attention) put(point.keys, "probe", "transfer_beside");

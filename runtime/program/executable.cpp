@@ -75,8 +75,8 @@ void Executable::bind() {
       for (const Primitive& primitive : instruction.primitives) {
         bound.launches.push_back(device.bind(primitive, addresses_));
         if (!is_transfer(primitive)) continue;
-        bound.transfer = fmt::format("{} operation {} ({})", name_of(pass), all.size() - 1,
-                                     instruction.label);
+        bound.transfer =
+            fmt::format("{} operation {} ({})", name_of(pass), all.size() - 1, instruction.label);
         bound.done = device.event(false);
       }
       for (const int wait : instruction.waits) {
@@ -191,8 +191,8 @@ std::vector<TraceEntry> Executable::trace(Pass pass) {
     const Stream stream = instructions[i].stream;
     const Ticket ticket{stream, ++issued.at(stream)};
     if (instructions[i].primitives.empty()) continue;
-    entries.push_back({instructions[i].label, ticket,
-                       marks[2 * i + 1]->since(*marks[0]), marks[2 * i + 2]->since(*marks[0])});
+    entries.push_back({instructions[i].label, ticket, marks[2 * i + 1]->since(*marks[0]),
+                       marks[2 * i + 2]->since(*marks[0])});
   }
   return entries;
 }

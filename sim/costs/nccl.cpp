@@ -162,7 +162,7 @@ void Nccl::finish_exchange(int rank, int most_sms, Task& task, Batch& batch) con
   }
   const double rate = std::min(rates[0], cluster_.nvlink_bandwidth.value) +
                       std::min(rates[1], cluster_.pcie_bandwidth.value) +
-                      std::min(rates[2], cluster_.rail_bandwidth().value);
+                      std::min(rates[2], known_nic_rate(cluster_));
   task.memory_share =
       static_cast<float>(std::min(1.0, kMemoryPasses * rate / cluster_.gpu.memory_bandwidth.value));
 }

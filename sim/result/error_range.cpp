@@ -8,13 +8,14 @@ void add_error_ranges(Prediction& prediction) {
   const Machine& machine = prediction.scenario.machine;
   const auto value = [&](std::string_view name) { return machine.profile->at(name).value; };
   const auto width_of = [&](Activity activity, std::string_view fitted) {
-    const bool assumed =
-        std::any_of(prediction.evidence.begin(), prediction.evidence.end(), [&](const Evidence& item) {
+    const bool assumed = std::any_of(
+        prediction.evidence.begin(), prediction.evidence.end(), [&](const Evidence& item) {
           return item.activity == activity && item.basis == Basis::assumed;
         });
     return value(fitted) + (assumed ? value("error.assumed") : 0);
   };
-  const double doublings = std::log2(std::max(1.0, machine.gpus / std::max(1.0, value("error.largest_job"))));
+  const double doublings =
+      std::log2(std::max(1.0, machine.gpus / std::max(1.0, value("error.largest_job"))));
   const double reach = 1 + value("error.per_doubling") * doublings;
 
   const auto add_range = [&](PassPrediction& pass) {

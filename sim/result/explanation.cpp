@@ -56,9 +56,9 @@ void add_notes(Prediction& prediction) {
   }
   const Bytes dense_mask{scenario.job.mask.tokens * scenario.job.mask.kv_tokens};
   if (dense_mask >= kLargeMask && dense_mask > prediction.total.peak_memory * 16) {
-    prediction.notes.push_back(
-        fmt::format("let no data loader build a dense mask: at this length it takes {}.",
-                    describe(dense_mask)));
+    prediction.notes.push_back(fmt::format(
+        "A dense mask of this length would take {}: see that no data loader builds one.",
+        describe(dense_mask)));
   }
   if (scenario.job.kernel == Kernel::flex && is_block_sparse(scenario.job.mask.kind) &&
       (scenario.job.mask.kind == MaskKind::variable_block || scenario.job.mask.block % 128 != 0)) {

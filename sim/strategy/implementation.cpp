@@ -84,8 +84,8 @@ Library magi_native() {
 // yunchang and InternEvo both adapt this library's ring.
 constexpr Habits kRingFlashAttn{.transposes_twice = true,
                                 .merge_launches = 3,
-// The widened part, its difference from the sum, and that scaled.
-.merge_temporaries = 3,
+                                // The widened part, its difference from the sum, and that scaled.
+                                .merge_temporaries = 3,
                                 .gradient_wire = GradientWire::fp32,
                                 .one_communicator = true,
                                 .contiguous_per_document = true};

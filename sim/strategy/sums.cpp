@@ -27,12 +27,14 @@ void ResultSum::merge(const Partial& part, const TokenSet& tokens) {
   } else {
     View out = part.out;
     for (int i = 0; i < habits_.merge_temporaries; ++i) {
-      const View before = std::exchange(out, builder_.copied(out, out.over(tokens).as(DataType::fp32)));
+      const View before =
+          std::exchange(out, builder_.copied(out, out.over(tokens).as(DataType::fp32)));
       if (i > 0) builder_.release(before);
     }
     // Both tensors of a part share one layout.
     const bool was_copied = habits_.merge_temporaries > 0;
-    const Partial last{out, was_copied ? builder_.copied(part.lse, part.lse.over(tokens)) : part.lse};
+    const Partial last{out,
+                       was_copied ? builder_.copied(part.lse, part.lse.over(tokens)) : part.lse};
     builder_.launch(Merge{*sum_, last, &tokens});
     if (was_copied) builder_.release(last);
   }

@@ -87,6 +87,8 @@ std::int64_t parse_count(std::string_view text) {
   const Measure measure = split_measure(text);
   const auto scale = scale_of(measure.unit, kBinarySuffixes);
   if (!scale) throw InputError("must be a whole number, such as 8192 or 8K");
+  if (trim(text).ends_with(".000"))
+    throw InputError("the point could mark thousands; write 128 or 128000");
   return whole(measure.number * *scale);
 }
 

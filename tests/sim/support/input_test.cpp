@@ -26,6 +26,7 @@ TEST_CASE("ambiguous and meaningless numbers are refused") {
   CHECK_THROWS_WITH(parse_time("5"), says("unit of time"));
   CHECK_THROWS_WITH(parse_bytes("32Mb"), says("unit of bytes"));
   CHECK_THROWS_WITH(parse_count("1,024"), says("comma"));
+  CHECK_THROWS_WITH(parse_count("128.000"), says("could mark thousands"));
   CHECK_THROWS_WITH(parse_count("7.4"), says("the nearest is 7"));
   for (const char* text : {"nan", "inf", "-1", "1e999", "1e30", "", "8x"}) {
     CHECK_THROWS_AS(parse_count(text), InputError);
