@@ -61,7 +61,11 @@ class RowReader {
     } else if (const Setting* probe = cells.find("probe")) {
       into_.probes.push_back({common, probe->text, cells});
     } else {
-      cells.allow_only(known_);
+      try {
+        cells.allow_only(known_);
+      } catch (const InputError& error) {
+        throw InputError("{}; a column of your own must start with info_", error.what());
+      }
       add_timing(common, cells);
     }
   }

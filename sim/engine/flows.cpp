@@ -134,6 +134,7 @@ void Flows::solve(Tick now) {
 void Flows::gather(Tick now) {
   ceilings_.clear();
   shares_.clear();
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
   for (std::size_t next = 0; next < changed_.size(); ++next) {
     Channel& channel = channels_[changed_[next]];
     if (channel.demand == 0) channel.flows.clear();

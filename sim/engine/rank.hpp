@@ -31,8 +31,10 @@ struct StreamState {
   Fifo<Receive> receives;
 
   [[nodiscard]] const Task& front() const { return tasks.front().task; }
-  [[nodiscard]] std::span<Send> front_sends() { return sends.first(front().sends); }
-  [[nodiscard]] std::span<Receive> front_receives() { return receives.first(front().receives); }
+  [[nodiscard]] std::span<Send> front_sends() const { return sends.first(front().sends); }
+  [[nodiscard]] std::span<Receive> front_receives() const {
+    return receives.first(front().receives);
+  }
 };
 
 struct RankState {

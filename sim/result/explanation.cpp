@@ -7,6 +7,7 @@ namespace {
 
 // Below this share of the time, an overhead is not what anyone should work on.
 constexpr double kNotableShare = 0.15;
+constexpr double kSlowGpuShare = 0.05;
 constexpr double kSaturated = 0.7;
 constexpr Bytes kLargeMask = mebibytes(4096);
 
@@ -99,6 +100,16 @@ std::string bottleneck_sentence(const Prediction& prediction) {
       share(Activity::waiting) + share(Activity::attention) * (1 - 1 / prediction.imbalance);
   const double largest = std::max(
       {uneven, share(Activity::transfer), share(Activity::auxiliary), share(Activity::host)});
+  const Machine& machine = prediction.scenario.machine;
+  std::pair<int, double> slowest{0, 1};
+  for (const auto& gpu : machine.cluster.gpu_speeds) {
+    if (gpu.first < machine.gpus && gpu.second < slowest.second) slowest = gpu;
+  }
+  if (share(Activity::attention) * (1 - slowest.second) > std::max(largest, kSlowGpuShare)) {
+    return fmt::format(
+        "GPU {} is the bottleneck: it runs at {:.0f}% speed, and the others wait for it.",
+        slowest.first, 100 * slowest.second);
+  }
   if (largest < kNotableShare) {
     return fmt::format("The {} attention kernel is the bottleneck ({:.0f}% of the time).",
                        name_of(prediction.scenario.job.kernel), 100 * share(Activity::attention));

@@ -88,7 +88,7 @@ void StagedPlan::route(Stage& stage, std::vector<std::vector<Range>> wanted,
   stage.to_members.emplace(ownership_, std::move(wanted), from_rail);
 }
 
-AttentionCall StagedAttention::call(const Tensors& tensors, const Kv& kv, const Work& work) const {
+AttentionCall StagedAttention::call(const Tensors& tensors, const Kv& kv, const Work& work) {
   return {tensors.q, kv, tensors.q.layout, kv.k.layout, &work, tensors.first_kv_head};
 }
 

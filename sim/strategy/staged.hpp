@@ -55,7 +55,7 @@ class StagedAttention final : public Part {
   Kv take_cast(std::size_t stage);
   void start_reduce(const Stage& stage, const Kv& gradients);
   void finish_reduce(const Kv& sum);
-  [[nodiscard]] AttentionCall call(const Tensors& tensors, const Kv& kv, const Work& work) const;
+  static AttentionCall call(const Tensors& tensors, const Kv& kv, const Work& work);
 
   const StagedPlan& plan_;
   Group group_;

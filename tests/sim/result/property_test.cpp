@@ -68,6 +68,7 @@ TEST_CASE("the last sentence names what limits the run") {
       {"gpus=8 tokens=256K", "attention kernel is the bottleneck"},
       {"gpus=64 tokens=128K strategy=ring", "Exposed transfers"},
       {"gpus=8 tokens=256K strategy=ring layout=contiguous", "Imbalance"},
+      {"gpus=8 tokens=256K slow_gpus=5:0.8", "GPU 5 is the bottleneck"},
       {"gpus=8 tokens=64M", "Memory is the bottleneck"},
   }));
   CHECK_THAT(predict(scenario_of("heads=64 kv_heads=8 " + text)).bottleneck, says(cause));
