@@ -50,7 +50,7 @@ void add_options(CLI::App& app, const Command& command) {
   for (const KeyHelp& key : scenario_keys()) {
     const std::string flag = flag_of(key.name);
     const std::string spelt = "--" + std::string(key.name);
-    app.add_option(flag == spelt ? flag : flag + "," + spelt)
+    app.add_option(flag == spelt ? flag : fmt::format("{},{}", flag, spelt))
         ->description(std::string(key.help))
         ->type_name("VALUE")
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
