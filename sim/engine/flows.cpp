@@ -17,17 +17,6 @@ Tick time_to_send(double bytes, double rate) {
   return static_cast<Tick>(ticks + (1 - 1e-3));
 }
 
-template <class Item>
-std::int32_t take_slot(std::vector<Item>& items, std::vector<std::int32_t>& unused) {
-  if (unused.empty()) {
-    items.emplace_back();
-    return static_cast<std::int32_t>(items.size() - 1);
-  }
-  const std::int32_t slot = unused.back();
-  unused.pop_back();
-  return slot;
-}
-
 }  // namespace
 
 Flows::Flows(const Topology& topology, const std::array<double, 3>& efficiency, EventQueue& events)
@@ -41,15 +30,13 @@ Flows::Flows(const Topology& topology, const std::array<double, 3>& efficiency, 
   }
 }
 
-void Flows::find_path(int sender, const Send& send, LastPath& last) {
-  if (last.path >= 0) leave_path(last.path);
-  last = {send.part == RoutePart::whole ? send.peer : -1, send.exit,
-          take_slot(paths_, unused_paths_)};
-  Path& path = paths_[last.path];
+void Flows::find_path(int sender, const Send& send, LastPath& path) {
+  path.peer = send.part == RoutePart::whole ? send.peer : -1;
+  path.exit = send.exit;
   const bool inbound = send.part == RoutePart::inbound;
   router_.find(inbound ? send.peer : sender, inbound ? sender : send.peer, send.exit, path.route,
                send.part);
-  path.users = 1;
+
   path.latency = to_ticks(path.route.latency);
   path.capacity = kUnlimited;
   for (const LinkId link : path.route.links)
@@ -57,20 +44,27 @@ void Flows::find_path(int sender, const Send& send, LastPath& last) {
 }
 
 void Flows::open(Tick now, const Send& send, Ends ends) {
-  LastPath& last = last_paths_[2 * ends.sender + ends.stream % 2];
-  if (last.peer != send.peer || last.exit != send.exit || send.part != RoutePart::whole)
-    find_path(ends.sender, send, last);
-  Path& path = paths_[last.path];
-  ++path.users;
-  const FlowId id = take_slot(flows_, unused_);
+  LastPath& path = last_paths_[2 * ends.sender + ends.stream % 2];
+  if (path.peer != send.peer || path.exit != send.exit || send.part != RoutePart::whole)
+    find_path(ends.sender, send, path);
+
+  if (unused_.empty()) {
+    unused_.push_back(static_cast<FlowId>(flows_.size()));
+    flows_.emplace_back();
+  }
+  const FlowId id = unused_.back();
+  unused_.pop_back();
   Flow& flow = flows_[id];
   flow.remaining = static_cast<double>(send.bytes.value);
   flow.ends = ends;
-  flow.path = last.path;
+  flow.links.clear();
   flow.ceiling = send.most_per_second > 0
                      ? std::min(path.capacity, static_cast<std::int64_t>(send.most_per_second))
                      : path.capacity;
-  for (const LinkId link : path.route.links) channels_[link].carried += send.bytes;
+  for (const LinkId link : path.route.links) {
+    flow.links.push_back(link);
+    channels_[link].carried += send.bytes;
+  }
   events_.push(now + send.delay + path.latency, {EventKind::flow_starts, id});
 }
 
@@ -80,7 +74,7 @@ void Flows::start(Tick now, FlowId id) {
   flow.since = now;
   flow.rate = per_tick(flow.ceiling);
   bool shares = false;
-  for (const LinkId link : links_of(flow)) {
+  for (const LinkId link : flow.links) {
     Channel& channel = channels_[link];
     channel.flows.push_back(id);
     channel.demand += flow.ceiling;
@@ -98,7 +92,7 @@ bool Flows::finish(Tick now, FlowId id) {
   flow.alarm = kNever;
   flow.state = State::idle;
   bool still_listed = false;
-  for (const LinkId link : links_of(flow)) {
+  for (const LinkId link : flow.links) {
     Channel& channel = channels_[link];
     if (channel.can_fill()) mark_changed(link);
     channel.demand -= flow.ceiling;
@@ -112,7 +106,7 @@ bool Flows::finish(Tick now, FlowId id) {
       still_listed = true;
     }
   }
-  leave_path(flow.path);
+
   (still_listed ? finished_ : unused_).push_back(id);
   return true;
 }
@@ -148,7 +142,7 @@ void Flows::gather(Tick now) {
       flow.remaining = std::max(flow.remaining, 0.0);
       flow.since = now;
       bool ceiling_is_a_link = false;
-      for (const LinkId link : links_of(flow)) {
+      for (const LinkId link : flow.links) {
         if (!channels_[link].can_fill()) continue;
         mark_changed(link);
         ceiling_is_a_link = ceiling_is_a_link || channels_[link].capacity == flow.ceiling;
@@ -196,7 +190,7 @@ void Flows::fill(Tick now) {
 void Flows::fix_rate(Flow& flow, double rate) {
   flow.rate = rate;
   flow.state = State::flowing;
-  for (const LinkId link : links_of(flow)) {
+  for (const LinkId link : flow.links) {
     channels_[link].spare -= rate;
     --channels_[link].unsolved;
   }

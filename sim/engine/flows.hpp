@@ -57,22 +57,16 @@ class Flows {
     std::int64_t ceiling = 0;  // Whole bytes a second, so that sums of them are exact.
     Ends ends{};
     State state = State::idle;
-    std::int32_t path = 0;
+    decltype(Route::links) links;
   };
 
-  // A route with what flows need of it. It is kept while flows use it or a sender remembers it.
-  struct Path {
-    Route route;
-    Tick latency = 0;
-    std::int64_t capacity = 0;
-    std::int32_t users = 0;
-  };
-
-  // A ring sends to the same peer at every step.
+  // A ring sends to the same peer at every step, so a sender keeps its last route.
   struct LastPath {
     std::int32_t peer = -1;
     std::int32_t exit = 0;
-    std::int32_t path = -1;
+    Tick latency = 0;
+    std::int64_t capacity = 0;
+    Route route;
   };
 
   struct Channel {
@@ -88,13 +82,7 @@ class Flows {
     [[nodiscard]] double fair_share() const { return spare / unsolved; }
   };
 
-  [[nodiscard]] const auto& links_of(const Flow& flow) const {
-    return paths_[flow.path].route.links;
-  }
-  [[gnu::noinline]] void find_path(int sender, const Send& send, LastPath& last);
-  void leave_path(std::int32_t path) {
-    if (--paths_[path].users == 0) unused_paths_.push_back(path);
-  }
+  [[gnu::noinline]] void find_path(int sender, const Send& send, LastPath& path);
   void mark_changed(LinkId link);
   [[gnu::noinline]] void solve(Tick now);
   void gather(Tick now);
@@ -107,8 +95,7 @@ class Flows {
 
   EventQueue& events_;
   std::vector<Channel> channels_;
-  std::vector<Path> paths_;
-  std::vector<std::int32_t> unused_paths_;
+
   std::vector<LastPath> last_paths_;  // Two for each sender, for even and odd streams.
   std::vector<Flow> flows_;
   std::vector<FlowId> unused_;
