@@ -10,8 +10,7 @@
 //   copy_beside   ... + memory_sensitivity x traffic / (O x bandwidth)
 //
 // Rows of one probe are pooled as a ratio of sums, which weighs the larger effects more. The last
-// two use only the backward pass, whose short thread blocks flow round a lost SM as the equation
-// assumes. cuDNN's forward blocks are few and long, and lose a whole wave to it.
+// two use only the backward pass, which cannot shut the holder out. The forward rows are a check.
 #include "calibration/probe_fit.hpp"
 
 #include "sim/support/text.hpp"

@@ -41,6 +41,7 @@ Freedom kernel_freedom(const std::string& prefix, std::string_view field, const 
   if (prior.at(freedom.parameter).basis != Basis::assumed) freedom.spread = 0.3;
   if (field == "efficiency") freedom.spread = 0.5;
   if (field.ends_with("_factor")) freedom.spread = field == "causal_factor" ? 0.05 : 0.15;
+  if (field == "mixed_factor") freedom.spread = 0.5;
   if (field == "idle_cost") freedom = {freedom.parameter, 0.3, 1};
   return freedom;
 }
@@ -89,9 +90,9 @@ struct Reach {
 
 Reach reach_of(const Machine& machine) {
   const Cluster& cluster = machine.cluster;
-  const int last_nearby = std::min(machine.gpus, island_size(cluster)) - 1;
+  const int last_nearby = std::min(machine.gpus, cluster.island_size()) - 1;
   return {last_nearby > 0 ? cluster.transport(0, last_nearby) : LinkKind::network,
-          machine.gpus > island_size(cluster)};
+          machine.gpus > cluster.island_size()};
 }
 
 std::vector<Freedom> link_freedoms(const Machine& machine, bool sends, double spread) {

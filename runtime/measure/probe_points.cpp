@@ -158,7 +158,9 @@ class Probes {
     }
     append(listing, pass, kCollectiveStream, counter);
     append(listing, pass, kCollectiveStream, occupy);
-    attention.waits = {0};  // So that the SMs are taken first.
+    // So that the SMs are taken first.
+    attention.waits = {0};
+    attention.primitives.insert(attention.primitives.begin(), Occupy{1, kHeadStart});
     program.push_back(attention);
     const Seconds alone = time_of(rig, listing, pass);
     const Seconds held = std::get<Occupy>(program[1].primitives.front()).time = alone * share;
@@ -253,7 +255,7 @@ std::vector<Point> probe_points(const PointOptions& options) {
   for (const int sms : {8, 16, 32}) {
     for (const bool copies : {false, true}) add_beside(Pass::backward, sms, 0.75, copies);
   }
-  for (const double share : {0.1, 0.75}) add_beside(Pass::forward, 8, share, false);
+  for (const int sms : {8, 32}) add_beside(Pass::forward, sms, 0.75, false);
   return points;
 }
 

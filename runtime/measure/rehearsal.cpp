@@ -26,7 +26,7 @@ class LoneRank final : public TaskSource {
     auto task = batch.tasks.begin();
     for (const Operation& operation : step_.operations) {
       if (!operation.is_on_stream()) continue;
-      if (task->kind == TaskKind::exchange || task->kind == TaskKind::collective) {
+      if (task->is_transfer()) {
         *task = as_copies(arrivals(operation, step_));
         task->stream = operation.stream;
         task->after = operation.after;

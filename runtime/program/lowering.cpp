@@ -3,6 +3,7 @@
 
 #include "runtime/program/listing.hpp"
 #include "runtime/program/row_set.hpp"
+#include "sim/strategy/implementation.hpp"
 #include "sim/support/error.hpp"
 #include "sim/support/text.hpp"
 
@@ -103,6 +104,9 @@ class Lowering {
   void operator()(const Attention& attention) {
     FusedAttention form = inputs(attention.call, attention.result);
     slice("attention", attention.call, form);
+    // cuDNN's forward kernel keeps every SM that it gets, and would nearly always win the race.
+    if (follows_transfer_)
+      current_.primitives.insert(current_.primitives.begin(), Occupy{1, kHeadStart});
   }
   void operator()(const AttentionBackward& attention) {
     FusedAttention form = inputs(attention.call, attention.final);
@@ -193,6 +197,7 @@ class Lowering {
  private:
   void lower_pass(Pass pass, const Step& step) {
     step_ = &step;
+    follows_transfer_ = false;
     std::vector<Instruction>& instructions = listing_.of(pass);
     std::array<std::vector<int>, kStreams> issued;
     for (const Operation& operation : step.operations) {
@@ -207,7 +212,9 @@ class Lowering {
       }
       ++now_;
       if (!operation.is_on_stream()) continue;
-      if (noise_) copy_arrivals(operation);
+      if (!std::holds_alternative<Wait>(operation.action))
+        follows_transfer_ = operation.is_transfer();
+      if (noise_ && operation.is_transfer()) copy_arrivals(operation);
       if (count > 0) current_.waits.push_back(issued.at(stream)[count - 1]);
       issued.at(operation.stream).push_back(static_cast<int>(instructions.size()));
       instructions.push_back(std::move(current_));
@@ -215,10 +222,6 @@ class Lowering {
   }
 
   void copy_arrivals(const Operation& operation) {
-    if (!std::holds_alternative<Exchange>(operation.action) &&
-        !std::holds_alternative<Collective>(operation.action)) {
-      return;
-    }
     current_.primitives.clear();
     for (const Region& region : arrivals(operation, *step_)) {
       const Address source = *noise_ + kNoiseSpacing * (++messages_ % kNoiseStarts);
@@ -279,6 +282,7 @@ class Lowering {
   const Step* step_ = nullptr;
   Instruction current_;
   Index now_ = 0;
+  bool follows_transfer_ = false;  // With no kernel since.
   std::map<BufferId, int> live_;
   std::set<int> kept_;
   std::optional<Address> noise_;

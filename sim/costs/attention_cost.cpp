@@ -22,9 +22,9 @@ double padded_dim(const Shape& shape) {
 
 }  // namespace
 
-const std::array<KernelParameters::Field, 13>& KernelParameters::fields() {
+const std::array<KernelParameters::Field, 14>& KernelParameters::fields() {
   using P = KernelParameters;
-  static constexpr std::array<Field, 13> kFields{{{"efficiency", &P::efficiency},
+  static constexpr std::array<Field, 14> kFields{{{"efficiency", &P::efficiency},
                                                   {"softmax_dim", &P::softmax_dim},
                                                   {"block_us", &P::block_us},
                                                   {"edge_us", &P::edge_us},
@@ -36,7 +36,8 @@ const std::array<KernelParameters::Field, 13>& KernelParameters::fields() {
                                                   {"group_bytes", &P::group_bytes},
                                                   {"ragged_factor", &P::ragged_factor},
                                                   {"causal_factor", &P::causal_factor},
-                                                  {"window_factor", &P::window_factor}}};
+                                                  {"window_factor", &P::window_factor},
+                                                  {"mixed_factor", &P::mixed_factor}}};
   return kFields;
 }
 
@@ -91,7 +92,8 @@ double AttentionCost::tile_time(const Work& work, double copies, const CudnnCall
                       work.key_rows % kAlignedRows != 0;
   const double edged = as_double(load.edged_blocks) / as_double(load.blocks);
   const double tile =
-      tile_seconds_ * (ragged ? p.ragged_factor : 1) * (1 + (p.causal_factor - 1) * edged);
+      tile_seconds_ * (ragged ? p.ragged_factor : 1) * (1 + (p.causal_factor - 1) * edged) *
+      (1 + (p.mixed_factor - 1) * as_double(load.mixed_tiles) / as_double(load.tiles));
   const double blocks = as_double(load.blocks) * copies;
   const double edges = call != nullptr && has_window(mask_.kind) ? 2 * edged : edged;
   const double block = block_seconds_ + p.edge_us * 1e-6 * edges;
@@ -156,11 +158,10 @@ Bytes AttentionCost::workspace(const Work& work, Index query_rows, Index key_row
   if ((backward_ || kernel_ == Kernel::naive) && heads != kv_heads)
     bytes += keys * kv_dims * element;
 
-  const bool by_flag = mask_.kind == MaskKind::full || mask_.kind == MaskKind::causal;
   if (kernel_ == Kernel::naive) {
     // Scores and probabilities, and backward their gradients too.
     bytes += pairs * (shape_.batch * heads * (backward_ ? 3.0 : 2.0) + 1) * element;
-  } else if (kernel_ == Kernel::sdpa && !by_flag) {
+  } else if (kernel_ == Kernel::sdpa && !is_plain(mask_.kind)) {
     bytes += pairs * (1 + element);  // The boolean mask, and the bias made from it.
   } else if (kernel_ == Kernel::flex) {
     bytes += pairs * (is_block_sparse(mask_.kind) ? kv_heads : 1);  // To build the block map.

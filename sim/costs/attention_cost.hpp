@@ -36,9 +36,10 @@ struct KernelParameters {
   double ragged_factor;  // Of the variant that checks bounds: documents, or odd lengths.
   double causal_factor;  // Of the variant that masks a diagonal.
   double window_factor;  // Of the variant that bounds keys on both sides.
+  double mixed_factor;   // Of a tile in which a block-sparse mask is looked up pair by pair.
 
   using Field = std::pair<std::string_view, double KernelParameters::*>;
-  static const std::array<Field, 13>& fields();
+  static const std::array<Field, 14>& fields();
   static std::string prefix(Kernel kernel, Pass pass);  // "cudnn.forward."
   static KernelParameters read(const Profile& profile, Kernel kernel, Pass pass);
 };

@@ -23,8 +23,6 @@ constexpr Bytes kSmallChunk{128 << 10};
 // MagiAttention's own transfer kernel is taken to be limited by the links alone.
 constexpr int kNativeSms = 48;
 constexpr float kNativeRate = 1e14F;
-// Each byte is read, passes through a staging buffer, and is written.
-constexpr double kMemoryPasses = 3;
 
 int power_of_two_from(double least) {
   return static_cast<int>(
@@ -46,7 +44,7 @@ int network_channels_per_peer(const Cluster& cluster, int minor, int ranks, int 
 }
 
 Communicator describe_communicator(const Cluster& cluster, int minor, Group group) {
-  const int island = island_size(cluster);
+  const int island = cluster.island_size();
   Communicator result{group, 0, 0, cluster.rails() * (island / cluster.gpus_per_node)};
   result.local = LinkKind::nvlink;
   for (int i = 0; i < group.size; ++result.nodes) {
@@ -187,7 +185,6 @@ void Nccl::sum_by_port(int rank, const Communicator& communicator, bool native, 
     double seconds;  // That its slowest message needs at its own limit.
   };
   boost::container::small_vector<Sum, 16> sums;
-  const int leaf_gpus = cluster_.gpus_per_node * cluster_.nodes_per_leaf;
   const auto add = [&](const Send& send) {
     const bool inbound = send.part == RoutePart::inbound;
     const LinkKind transport = cluster_.transport(rank, send.peer);
@@ -202,8 +199,9 @@ void Nccl::sum_by_port(int rank, const Communicator& communicator, bool native, 
     int way = inbound ? 1 : 0;
     if (transport == LinkKind::network) {
       const int to = inbound ? rank : send.peer;
-      const bool spine = rank / leaf_gpus != send.peer / leaf_gpus ||
-                         cluster_.rail_of(send.exit) != cluster_.rail_of(to);
+      const bool spine =
+          cluster_.leaf_group_of(rank) != cluster_.leaf_group_of(send.peer) ||
+          (cluster_.fabric == Fabric::rail && cluster_.rail_of(send.exit) != cluster_.rail_of(to));
       way += 2 * (spine ? 2 : 1) + (inbound ? 0 : 8 * send.exit);
     }
     auto sum =

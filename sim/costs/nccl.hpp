@@ -24,6 +24,9 @@
 
 namespace ringcast {
 
+// Each byte is read, passes through a staging buffer, and is written.
+inline constexpr double kMemoryPasses = 3;
+
 struct NcclParameters {
   std::array<double, 3> link_efficiency;  // By LinkKind.
   std::array<double, 3> channel_rate;     // Bytes a second, by LinkKind.
@@ -86,11 +89,5 @@ class Nccl {
 void price_ring_or_tree(const NcclParameters& parameters, const Cluster& cluster,
                         const Communicator& communicator, int rank, CollectiveKind kind, Bytes size,
                         Task& task, Batch& batch);
-
-// GPUs that reach each other without a NIC.
-inline int island_size(const Cluster& cluster) {
-  return std::max(cluster.gpus_per_node,
-                  cluster.nvlink_bandwidth.value > 0 ? cluster.nvlink_domain : 1);
-}
 
 }  // namespace ringcast

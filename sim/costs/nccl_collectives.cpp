@@ -147,7 +147,7 @@ void price_ring_or_tree(const NcclParameters& parameters, const Cluster& cluster
     ++task.sends;
   };
   const int index = group.index_of(rank);
-  const Range here = neighbours(group, index, island_size(cluster));
+  const Range here = neighbours(group, index, cluster.island_size());
   const Index local = index - here.begin;
   // Each rail's ring leaves the node from one member, spread evenly, and skips that local hop.
   const Index rails = communicator.nodes > 1 ? communicator.rails : 0;
@@ -158,11 +158,11 @@ void price_ring_or_tree(const NcclParameters& parameters, const Cluster& cluster
   }
   if (is_exit) {
     const Range next =
-        neighbours(group, static_cast<int>(here.end % group.size), island_size(cluster));
+        neighbours(group, static_cast<int>(here.end % group.size), cluster.island_size());
     send(next.begin + local * next.size() / here.size(),
          traffic.network_bytes / static_cast<double>(rails));
   }
-  const double passed = 3 * traffic.local_bytes / cluster.gpu.memory_bandwidth.value;
+  const double passed = kMemoryPasses * traffic.local_bytes / cluster.gpu.memory_bandwidth.value;
   task.memory_share = static_cast<float>(std::min(1.0, passed / traffic.estimate.count()));
 }
 

@@ -113,15 +113,24 @@ class Pricer::Visitor {
   // Filling, and adding like to like, run at the speed of a plain copy in every library.
   void stream_through(double traffic) { copy(traffic * pricer_.library_efficiency_); }
 
+  [[nodiscard]] bool follows_transfer() const {
+    const auto last = std::find_if(batch_.tasks.rbegin(), batch_.tasks.rend(),
+                                   [](const Task& task) { return task.kind != TaskKind::wait; });
+    return last != batch_.tasks.rend() && last->is_transfer();
+  }
+
   void attend(const AttentionCost& cost, const AttentionCall& call) {
     const Index queries = call.queries->rows();
     const Index keys = call.keys->rows();
+    const bool backward = &cost == &pricer_.backward_;
     // Backward, the expansion is done again, and has two gradients.
-    const double expansions = &cost == &pricer_.backward_ ? 3 : 1;
+    const double expansions = backward ? 3 : 1;
     const Seconds time =
         cost.time(*call.work, queries, keys, call.q.heads, call.kv.k.heads) +
-        pricer_.expansion_ * (expansions * static_cast<double>(keys * call.kv.k.heads));
+        pricer_.expansion_ * (expansions * static_cast<double>(keys * call.kv.k.heads)) +
+        (!backward && follows_transfer() ? pricer_.head_start_ : Seconds{});
     batch_.tasks.push_back({.kind = TaskKind::kernel,
+                            .persistent = !backward && pricer_.persistent_forward_,
                             .host = kLaunchesInACall * pricer_.host_,
                             .duration = to_ticks(std::min(time, Seconds(3e9))),
                             .boost = to_ticks(std::min(time, Seconds(1)) * pricer_.burst_gain_),
@@ -153,6 +162,8 @@ Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, i
     : habits_(job.habits()),
       block_sparse_(is_block_sparse(job.mask.kind)),
       ragged_(job.kernel == Kernel::cudnn && has_documents(job.mask.kind)),
+      persistent_forward_(job.kernel == Kernel::cudnn &&
+                          cluster.gpu.architecture >= Architecture::hopper),
       forward_(cost_of(job, cluster, profile, Pass::forward)),
       backward_(cost_of(job, cluster, profile, Pass::backward)),
       nccl_(nccl_under(job.implementation, profile), cluster, nccl_minor) {
@@ -168,6 +179,7 @@ Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, i
   seconds_per_byte_ =
       1 / (cluster.gpu.memory_bandwidth.value * value("gpu.copy_efficiency") * library_efficiency_);
   kernel_gap_ = value("gpu.gap_us") * 1e-6;
+  if (habits_.head_start.count() > 0) head_start_ = habits_.head_start + Seconds(kernel_gap_);
   matmul_rate_ = cluster.gpu.peak * value("gpu.matmul_efficiency");
   if (job.sent_latent && job.split.ring > 1) {
     const auto [rank, rope_dim] = *job.sent_latent;

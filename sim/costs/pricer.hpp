@@ -41,6 +41,7 @@ class Pricer {
   Habits habits_;
   bool block_sparse_;
   bool ragged_;
+  bool persistent_forward_;
   AttentionCost forward_;
   AttentionCost backward_;
   Nccl nccl_;
@@ -48,6 +49,7 @@ class Pricer {
   double library_efficiency_;
   double seconds_per_byte_;
   double kernel_gap_;
+  Seconds head_start_{};
   FlopRate matmul_rate_;
   double latent_share_ = 1;  // Of the bytes of K and V.
   Seconds expansion_{};      // Of one key of one KV head, from its latent.

@@ -7,17 +7,15 @@ namespace {
 
 constexpr std::size_t kDeadlockLines = 6;
 
-std::string describe_block(StreamState& stream) {
-  const Task& task = stream.front();
-  if (!stream.posted) {
-    return fmt::format("for task {} of stream {}", task.after.count, task.after.stream);
-  }
-  for (const Send& send : stream.front_sends()) {
+std::string describe_block(IssuedTask& issued, bool posted) {
+  const Task& task = issued.task;
+  if (!posted) return fmt::format("for task {} of stream {}", task.after.count, task.after.stream);
+  for (const Send& send : issued.sends.all()) {
     if (task.kind == TaskKind::exchange && send.bytes != kMatched) {
       return fmt::format("to send to rank {}", send.peer);
     }
   }
-  for (const Receive& receive : stream.front_receives()) {
+  for (const Receive& receive : issued.receives.all()) {
     if (receive.bytes != kMatched) return fmt::format("to receive from rank {}", receive.peer);
   }
   return fmt::format("for a collective of ranks {} to {}", task.group.first, task.group.last());
@@ -25,14 +23,14 @@ std::string describe_block(StreamState& stream) {
 
 }  // namespace
 
-void check_finished(std::span<RankState> ranks, Tick now) {
+void check_finished(std::span<const RankState> ranks, Tick now) {
   std::vector<std::string> lines;
-  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+  for (const RankState& state : ranks) {
     for (Stream index = 0; index < kStreams && lines.size() < kDeadlockLines; ++index) {
-      StreamState& stream = ranks[rank].streams[index];
-      if (stream.tasks.empty()) continue;
-      lines.push_back(
-          fmt::format("rank {} stream {} waits {}", rank, index, describe_block(stream)));
+      IssuedTask* front = state.streams[index].front;
+      if (front == nullptr) continue;
+      lines.push_back(fmt::format("rank {} stream {} waits {}", state.rank, index,
+                                  describe_block(*front, (state.posted & only(index)) != 0)));
     }
   }
   if (lines.empty()) return;

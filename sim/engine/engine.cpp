@@ -1,11 +1,9 @@
 #include "sim/engine/engine.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "sim/engine/deadlock.hpp"
 #include "sim/engine/flows.hpp"
-#include "sim/engine/messages.hpp"
 
 namespace ringcast {
 namespace {
@@ -18,12 +16,15 @@ class Engine {
       : source_(source),
         options_(options),
         sms_(topology.cluster().gpu.sms),
-        flows_(topology, options.link_efficiency, events_),
-        ranks_(topology.gpus()) {
-    for (RankState& state : ranks_)
-      state.power = options.rest.count() * options.power_recovery * 1e9;
+        lanes_(topology, options.lanes),
+        flows_(topology, lanes_, options.link_efficiency, events_),
+        ranks_(lanes_.run_of(topology.gpus())) {
+    for (int rank = 0; rank < topology.gpus(); rank += lanes_.count()) {
+      at(rank).rank = rank;
+      at(rank).gpu.power = options.rest.count() * options.power_recovery * 1e9;
+    }
     for (const auto& [rank, speed] : topology.cluster().gpu_speeds) {
-      if (rank < topology.gpus()) ranks_[rank].speed = speed;
+      if (rank < topology.gpus()) at(rank).gpu.speed = speed;
     }
   }
 
@@ -31,11 +32,7 @@ class Engine {
   [[gnu::flatten]] Outcome run() {
     // With nothing left to happen, a task that was not yet asked for may still unblock the others.
     while (!events_.empty() || pull_everywhere()) {
-      if (!events_.empty()) {
-        now_ = events_.pop(current_);
-        if (now_ > kLongestRun) refuse_length();
-        for (const Event event : current_) handle(event);
-      }
+      if (!events_.empty()) handle_tick();
       settle();
     }
     check_finished(ranks_, now_);
@@ -53,312 +50,278 @@ class Engine {
                      send.bytes.value, send.peer, receive.bytes.value);
   }
 
+  // The state of the rank, or of the one that stands for it.
+  RankState& at(int rank) { return ranks_[lanes_.run_of(rank)]; }
+
   [[gnu::noinline]] bool pull_everywhere() {
     bool any = false;
-    for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
-      if (!pull(rank)) continue;
-      mark_due(rank);
+    for (RankState& state : ranks_) {
+      if (!pull(state)) continue;
+      mark_due(state);
       any = true;
     }
     return any;
   }
 
-  bool pull(int rank) {
-    RankState& state = ranks_[rank];
-    batch_.tasks.clear();
-    batch_.sends.clear();
-    batch_.receives.clear();
-    while (!state.exhausted && batch_.tasks.empty()) state.exhausted = !source_.next(rank, batch_);
+  bool pull(RankState& state) {
+    batch_.clear();
+    while (!state.exhausted && batch_.tasks.empty()) {
+      state.exhausted = !source_.next(state.rank, batch_);
+    }
     if (batch_.tasks.empty()) return false;
 
     ++state.batches;
+    flows_.expect(batch_.sends.size());
     const Send* sends = batch_.sends.data();
     const Receive* receives = batch_.receives.data();
     for (const Task& task : batch_.tasks) {
-      StreamState& stream = state.streams[task.stream];
-      if (stream.tasks.empty()) state.startable |= 1U << task.stream;
-      IssuedTask& issued = *stream.tasks.extend();
+      IssuedTask& issued = tasks_.take();
       issued.task = task;
-      issued.issued = state.host_clock;
+      issued.begin = state.host_clock;
       issued.batch = state.batches;
       state.host_clock += task.host;
-      if (task.sends > 0) enqueue(stream.sends, sends, task.sends);
-      if (task.receives > 0) enqueue(stream.receives, receives, task.receives);
+      if (task.is_transfer()) {
+        issued.sends.assign(sends, task.sends);
+        issued.receives.assign(receives, task.receives);
+      }
+      state.enqueue(issued);
     }
     return true;
+  }
+
+  void handle_tick() {
+    now_ = events_.pop(current_);
+    if (now_ > kLongestRun) refuse_length();
+    const std::span<const Event> events = current_;
+    for (std::size_t i = 0; i < events.size(); ++i) {
+      const std::size_t ahead = i + Flows::kAhead;
+      if (ahead < events.size() && events[ahead].kind == EventKind::flow_ends) {
+        flows_.prefetch_finish(events[ahead].subject);
+      }
+      handle(events[i]);
+    }
   }
 
   void handle(Event event) {
     switch (event.kind) {
       case EventKind::flow_starts:
-        flows_.start(now_, event.subject);
+        flows_.start(event.subject);
         break;
       case EventKind::flow_ends:
         if (flows_.finish(now_, event.subject)) arrive(flows_.ends(event.subject));
         break;
       case EventKind::kernel_ends:
-        end_kernel(event.subject);
+        end_kernel(at(event.subject));
         break;
       case EventKind::task_issued:
-        mark_due(event.subject);
+        mark_due(at(event.subject));
         break;
     }
   }
 
-  void mark_due(int rank) {
-    if (!std::exchange(ranks_[rank].due, true)) due_.push_back(rank);
+  void mark_due(RankState& state) {
+    if (!std::exchange(state.due, true)) due_.push_back(&state);
   }
 
   // Starts all that the events of this tick allow, and only then shares out the links.
   void settle() {
     for (std::size_t next = 0; next < due_.size(); ++next) {  // NOLINT(*-loop-convert): it grows.
-      const int rank = due_[next];
-      ranks_[rank].due = false;
-      advance(rank);
+      due_[next]->due = false;
+      advance(*due_[next]);
     }
     due_.clear();
     flows_.rebalance(now_);
   }
 
-  void advance(int rank) {
-    RankState& state = ranks_[rank];
-    for (int stream = next_startable(rank); stream >= 0; stream = next_startable(rank)) {
-      const bool is_newest = state.streams[stream].tasks.front().batch == state.batches;
-      start(rank, static_cast<Stream>(stream));
-      if (is_newest) pull(rank);
+  void advance(RankState& state) {
+    while (IssuedTask* issued = next_startable(state)) {
+      const bool is_newest = issued->batch == state.batches;
+      start(state, *issued);
+      if (is_newest) pull(state);
     }
-    if (state.running != RankState::kNoKernel) pace_kernel(rank);
-    update_activity(state);
+    if (state.gpu.kernel != nullptr && state.gpu.pace(now_, sms_)) {
+      events_.push(state.gpu.kernel_end, {EventKind::kernel_ends, state.rank});
+    }
+    state.update_activity(now_);
   }
 
-  // Of the tasks that could start now, a wait or else the first issued; -1 if there is none.
-  int next_startable(int rank) {
-    RankState& state = ranks_[rank];
-    int first = -1;
-    Tick first_issued = kLongestRun;
-    for (unsigned left = state.startable; left != 0; left &= left - 1) {
-      const int stream = std::countr_zero(left);
-      const auto& [task, issued, batch] = state.streams[stream].tasks.front();
-      if (state.streams[task.after.stream].finished < task.after.count) continue;
-      if (task.kind == TaskKind::wait) return stream;
-      const bool needs_gpu = task.kind == TaskKind::kernel || !task.urgent;
-      if ((needs_gpu && state.running != RankState::kNoKernel) || issued >= first_issued) continue;
-      first = stream;
-      first_issued = issued;
+  // Of the tasks that could start now, a wait or else the first issued.
+  IssuedTask* next_startable(RankState& state) {
+    IssuedTask* first = nullptr;
+    for (unsigned left = state.ready; left != 0; left &= left - 1) {
+      IssuedTask* issued = state.streams[first_of(left)].front;
+      const Task& task = issued->task;
+      if (task.kind == TaskKind::wait) return issued;
+      if (!state.gpu.admits(task)) continue;
+      if (first == nullptr || issued->begin < first->begin) first = issued;
     }
-    if (first < 0 || first_issued <= now_) return first;
-    if (std::exchange(state.wake, first_issued) != first_issued) {
-      events_.push(first_issued, {EventKind::task_issued, rank});
+    if (first == nullptr || first->begin <= now_) return first;
+    if (std::exchange(state.wake, first->begin) != first->begin) {
+      events_.push(first->begin, {EventKind::task_issued, state.rank});
     }
-    return -1;
+    return nullptr;
   }
 
-  void start(int rank, Stream index) {
-    RankState& state = ranks_[rank];
-    StreamState& stream = state.streams[index];
-    const Task& task = stream.front();
-    state.startable &= ~(1U << index);
+  void start(RankState& state, IssuedTask& issued) {
+    const Task& task = issued.task;
+    state.ready ^= only(task.stream);
+    issued.begin = now_;
+    if (task.kind == TaskKind::wait) return finish_task(state, issued);
+    if (task.kind == TaskKind::kernel) return state.gpu.start(now_, issued, options_);
 
-    stream.begin = now_;
-    if (task.kind == TaskKind::wait) return finish_task(rank, index);
-    if (task.kind == TaskKind::kernel) return start_kernel(state, task);
-
-    stream.posted = true;
-    ++state.posted;
-    state.held_sms += stream.held_sms = task.sms;
-    state.memory_load += stream.memory_load = task.memory_share;
+    state.posted |= only(task.stream);
+    state.gpu.held_sms += task.sms;
+    state.gpu.memory_load += task.memory_share;
     if (task.kind == TaskKind::exchange) {
-      post_exchange(rank, index);
+      post_exchange(state, issued);
     } else {
-      post_collective(rank, index);
+      post_collective(state, issued);
     }
   }
 
-  void start_kernel(RankState& state, const Task& task) const {
-    state.running = task.stream;
-    state.kernel_end = now_ + task.duration;
-    state.slowdown = 0;  // Not yet paced.
-    if (options_.power_recovery == 0) return;
-    const auto idle = static_cast<double>(now_ - state.kernel_left_the_gpu);
-    state.power = std::min(state.power + idle * options_.power_recovery,
-                           options_.power_reserve.count() * 1e9);
-    const double saved = std::min(state.power, static_cast<double>(task.boost));
-    state.power -= saved;
-    state.kernel_end -= static_cast<Tick>(std::max(saved, 0.0));
+  void end_kernel(RankState& state) {
+    if (state.gpu.kernel == nullptr || state.gpu.kernel_end != now_) return;
+    finish_task(state, *std::exchange(state.gpu.kernel, nullptr));
+    if (state.ready == 0) return state.update_activity(now_);
+    mark_due(state);
   }
 
-  // Stretches what is left of the running kernel if the transfers beside it have changed.
-  void pace_kernel(int rank) {
-    RankState& state = ranks_[rank];
-    const Task& task = state.streams[state.running].front();
-    double slowdown = 1;
-    if (state.held_sms > 0) {
-      const double held = std::min(state.held_sms, sms_ - 1);
-      slowdown += task.sm_share * held / (sms_ - held) + task.memory_share * state.memory_load;
-    }
-    if (slowdown == state.slowdown) return;
-    if (const double before = state.slowdown > 0 ? state.slowdown : state.speed;
-        before != slowdown) {
-      const double left = static_cast<double>(state.kernel_end - now_) * slowdown / before;
-      state.kernel_end = now_ + static_cast<Tick>(std::min(left, 4e18));
-    }
-    state.slowdown = slowdown;
-    events_.push(state.kernel_end, {EventKind::kernel_ends, rank});
+  static IssuedTask* posted_on(RankState& state, Stream stream, TaskKind kind) {
+    if ((state.posted & only(stream)) == 0) return nullptr;
+    IssuedTask* issued = state.streams[stream].front;
+    return issued->task.kind == kind ? issued : nullptr;
   }
 
-  void end_kernel(int rank) {
-    RankState& state = ranks_[rank];
-    if (state.running == RankState::kNoKernel || state.kernel_end != now_) return;
-    state.kernel_left_the_gpu = now_;
-    finish_task(rank, static_cast<Stream>(std::exchange(state.running, RankState::kNoKernel)));
-    mark_due(rank);
-  }
-
-  void post_exchange(int rank, Stream index) {
-    StreamState& stream = ranks_[rank].streams[index];
-    stream.open = stream.front().sends + stream.front().receives;
-    if (stream.open == 0) return end_transfer(rank, index);
-    const auto posted_at = [&](int peer) {
-      StreamState& other = ranks_[peer].streams[index];
-      return other.posted && other.front().kind == TaskKind::exchange ? &other : nullptr;
-    };
-    for (Send& send : stream.front_sends()) {
-      StreamState* other = posted_at(send.peer);
+  void post_exchange(RankState& state, IssuedTask& issued) {
+    const Stream stream = issued.task.stream;
+    issued.open = issued.task.sends + issued.task.receives;
+    if (issued.open == 0) return end_transfer(state, issued);
+    for (Send& send : issued.sends.all()) {
+      RankState& peer = at(send.peer);
+      IssuedTask* other = posted_on(peer, stream, TaskKind::exchange);
       if (other == nullptr) continue;
-      if (Receive* receive = find_unmatched(other->front_receives(), rank)) {
-        release_waiter(send.peer, rank);
-        match(rank, send, *receive, index);
+      if (Receive* receive =
+              other->receives.find_unmatched(lanes_.seen_by(send.peer, state.rank))) {
+        peer.stop_waiting(now_, state);
+        match(state, send, peer, *receive, stream);
       }
     }
-    for (Receive& receive : stream.front_receives()) {
-      StreamState* other = posted_at(receive.peer);
+    for (Receive& receive : issued.receives.all()) {
+      RankState& peer = at(receive.peer);
+      IssuedTask* other = posted_on(peer, stream, TaskKind::exchange);
       if (other == nullptr || receive.bytes == kMatched) continue;
-      if (Send* send = find_unmatched(other->front_sends(), rank)) {
-        release_waiter(receive.peer, rank);
-        match(receive.peer, *send, receive, index);
+      if (Send* send = other->sends.find_unmatched(lanes_.seen_by(receive.peer, state.rank))) {
+        peer.stop_waiting(now_, state);
+        match(peer, *send, state, receive, stream);
       }
     }
   }
 
-  void match(int sender, Send& send, Receive& receive, Stream index) {
-    if (send.bytes != receive.bytes) refuse_sizes(sender, send, receive);
-    flows_.open(now_, send, {sender, send.peer, index, false});
+  void match(RankState& sender, Send& send, RankState& receiver, Receive& receive, Stream stream) {
+    if (send.bytes != receive.bytes) refuse_sizes(sender.rank, send, receive);
+    flows_.open(now_, send, {sender.rank, receiver.rank, stream, false});
     send.bytes = receive.bytes = kMatched;
-    ++ranks_[sender].flowing;
-    ++ranks_[send.peer].flowing;
+    ++sender.flowing;
+    ++receiver.flowing;
   }
 
-  // Settles what the wait that `late` has just ended is put down to.
-  void release_waiter(int waiter, int late) {
-    RankState& state = ranks_[waiter];
-    if (state.activity != Activity::waiting) return;
-    RankState& cause = ranks_[late];
-    cause.account(now_, cause.activity);
-    state.account(now_,
-                  cause.last_cause == Activity::transfer ? Activity::transfer : state.activity);
-    state.activity = Activity::transfer;
-  }
-
-  [[gnu::noinline]] void post_collective(int rank, Stream index) {
-    const Group group = ranks_[rank].streams[index].front().group;
-    StreamState& leader = ranks_[group.first].streams[index];
+  [[gnu::noinline]] void post_collective(RankState& state, const IssuedTask& issued) {
+    const Stream stream = issued.task.stream;
+    const Group group = lanes_.first_lane(issued.task.group);
+    StreamState& leader = at(group.first).streams[stream];
     if (++leader.arrived < group.size) return;
-    leader.arrived = leader.open = 0;
+    leader.arrived = 0;
+    int open = 0;
     for (int i = 0; i < group.size; ++i) {
-      const int member = group.rank(i);
-      StreamState& stream = ranks_[member].streams[index];
-      if (!stream.posted || stream.front().group != group) {
-        throw InputError("ranks {} and {} disagree on a collective's members", rank, member);
+      RankState& member = at(group.rank(i));
+      IssuedTask* part = posted_on(member, stream, TaskKind::collective);
+      if (part == nullptr || part->task.group != issued.task.group) {
+        throw InputError("ranks {} and {} disagree on a collective's members", state.rank,
+                         member.rank);
       }
-      if (member != rank) release_waiter(member, rank);
-      ++ranks_[member].flowing;
-      leader.open += stream.front().sends;
-      for (const Send& send : stream.front_sends()) {
-        flows_.open(now_, send, {member, group.first, index, true});
+      if (&member != &state) member.stop_waiting(now_, state);
+      ++member.flowing;
+      open += part->task.sends;
+      for (const Send& send : part->sends.all()) {
+        flows_.open(now_, send, {member.rank, group.first, stream, true});
       }
     }
-    if (leader.open == 0) end_collective(group, index);
+    leader.front->open = open;
+    if (open == 0) end_collective(leader.front->task);
   }
 
   void arrive(Flows::Ends ends) {
     if (ends.collective) {
-      StreamState& leader = ranks_[ends.receiver].streams[ends.stream];
-      if (--leader.open == 0) end_collective(leader.front().group, ends.stream);
+      IssuedTask& leader = *at(ends.receiver).streams[ends.stream].front;
+      if (--leader.open == 0) end_collective(leader.task);
       return;
     }
-    for (const int rank : {ends.sender, ends.receiver}) {
-      RankState& state = ranks_[rank];
-      --state.flowing;
-      StreamState& stream = state.streams[ends.stream];
-      if (--stream.open == 0) {
-        end_transfer(rank, ends.stream);
-      } else if (const Task& task = stream.front(); task.send_sms > 0) {
-        const int freed = rank == ends.sender ? task.send_sms : task.sms - task.send_sms;
-        const float relief =
-            task.memory_share * static_cast<float>(freed) / static_cast<float>(task.sms);
-        state.held_sms -= freed;
-        stream.held_sms -= freed;
-        state.memory_load -= relief;
-        stream.memory_load -= relief;
-        mark_due(rank);
-      } else if (state.flowing == 0) {
-        update_activity(state);
-      }
+    end_message(at(ends.sender), ends.stream, true);
+    end_message(at(ends.receiver), ends.stream, false);
+  }
+
+  void end_message(RankState& state, Stream stream, bool sent) {
+    --state.flowing;
+    IssuedTask& issued = *state.streams[stream].front;
+    Task& task = issued.task;
+    if (--issued.open == 0) {
+      end_transfer(state, issued);
+    } else if (task.send_sms > 0) {
+      const int freed = sent ? task.send_sms : task.sms - task.send_sms;
+      const float relief =
+          task.memory_share * static_cast<float>(freed) / static_cast<float>(task.sms);
+      state.gpu.held_sms -= freed;
+      task.sms -= freed;
+      state.gpu.memory_load -= relief;
+      task.memory_share -= relief;
+      mark_due(state);
+    } else if (state.flowing == 0) {
+      state.update_activity(now_);
     }
   }
 
-  void end_collective(Group group, Stream index) {
+  [[gnu::noinline]] void end_collective(const Task& task) {
+    const Group group = lanes_.first_lane(task.group);
+    const Stream stream = task.stream;
     for (int i = 0; i < group.size; ++i) {
-      --ranks_[group.rank(i)].flowing;
-      end_transfer(group.rank(i), index);
+      RankState& member = at(group.rank(i));
+      --member.flowing;
+      end_transfer(member, *member.streams[stream].front);
     }
   }
 
-  void end_transfer(int rank, Stream index) {
-    RankState& state = ranks_[rank];
-    StreamState& stream = state.streams[index];
-    const Task& task = stream.front();
-    stream.posted = false;
-    state.held_sms -= stream.held_sms;
-    state.memory_load = --state.posted == 0 ? 0 : state.memory_load - stream.memory_load;
-    stream.sends.pop(task.sends);
-    stream.receives.pop(task.receives);
-    finish_task(rank, index);
-    mark_due(rank);
+  void end_transfer(RankState& state, IssuedTask& issued) {
+    state.posted ^= only(issued.task.stream);
+    state.gpu.held_sms -= issued.task.sms;
+    state.gpu.memory_load =
+        state.posted == 0 ? 0 : state.gpu.memory_load - issued.task.memory_share;
+    issued.sends.clear();
+    issued.receives.clear();
+    finish_task(state, issued);
+    mark_due(state);
   }
 
-  void finish_task(int rank, Stream index) {
-    RankState& state = ranks_[rank];
-    StreamState& stream = state.streams[index];
-    ++stream.finished;
+  void finish_task(RankState& state, IssuedTask& issued) {
     state.finish = now_;
-    if (options_.trace) report(rank, index);
-    stream.tasks.pop();
-    if (!stream.tasks.empty()) state.startable |= 1U << index;
+    state.dequeue(issued);
+    if (tracing_) report(state, issued);
+    tasks_.give_back(issued);
   }
 
-  [[gnu::noinline]] void report(int rank, Stream index) {
-    const StreamState& stream = ranks_[rank].streams[index];
-    const Task& task = stream.front();
-    options_.trace({rank, {index, stream.finished}, task.kind, task.activity, stream.begin, now_});
-  }
-
-  void update_activity(RankState& state) const {
-    state.account(now_, state.activity);
-    if (state.running != RankState::kNoKernel) {
-      state.activity = state.streams[state.running].front().activity;
-    } else if (state.posted > 0) {
-      state.activity = state.flowing > 0 ? Activity::transfer : Activity::waiting;
-    } else {
-      state.activity = Activity::host;
+  [[gnu::noinline]] void report(const RankState& state, const IssuedTask& issued) {
+    const Task& task = issued.task;
+    const Ticket ticket{task.stream, state.streams[task.stream].finished};
+    for (int lane = 0; lane < lanes_.count(); ++lane) {
+      options_.trace({state.rank + lane, ticket, task.kind, task.activity, issued.begin, now_});
     }
   }
 
-  Outcome outcome() {
-    Outcome outcome{{}, {}, flows_.carried(), flows_.capacities()};
+  [[gnu::noinline]] Outcome outcome() {
+    Outcome outcome{{}, {}, flows_.carried(), flows_.capacities(), lanes_.count()};
     for (const RankState& state : ranks_) {
-      RankOutcome& rank = outcome.ranks.emplace_back(RankOutcome{to_seconds(state.finish), {}});
+      RankOutcome rank{to_seconds(state.finish), {}};
       std::transform(state.spent.begin(), state.spent.end(), rank.breakdown.begin(), to_seconds);
+      outcome.ranks.insert(outcome.ranks.end(), lanes_.count(), rank);
       outcome.time = std::max(outcome.time, rank.finish);
     }
     return outcome;
@@ -366,12 +329,15 @@ class Engine {
 
   TaskSource& source_;
   const EngineOptions& options_;
+  bool tracing_ = options_.trace != nullptr;
   int sms_;
   Tick now_ = 0;
+  Lanes lanes_;
   EventQueue events_;
   Flows flows_;
+  TaskPool tasks_;
   std::vector<RankState> ranks_;
-  std::vector<int> due_;
+  std::vector<RankState*> due_;
   std::vector<Event> current_;
   Batch batch_;
 };

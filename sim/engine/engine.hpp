@@ -29,6 +29,9 @@ struct EngineOptions {
   Seconds power_reserve{};
   Seconds rest{};                          // For which the GPUs have been idle at the start.
   std::function<void(const Span&)> trace;  // Called as each task ends, if set.
+  // The programs are the same in this many lanes (see lanes.hpp). Where the topology is too, only
+  // those of lane 0 are asked for.
+  int lanes = 1;
 };
 
 using Breakdown = std::array<Seconds, names_of(Activity{}).size()>;
@@ -44,6 +47,7 @@ struct Outcome {
   std::vector<RankOutcome> ranks;
   std::vector<Bytes> link_bytes;
   std::vector<Bandwidth> link_capacities;
+  int lanes = 1;  // That each simulated rank stood for.
 };
 
 // Throws an InputError that says who waits for whom if the programs deadlock.

@@ -1,77 +1,112 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 
 #include "sim/engine/engine.hpp"
-#include "sim/engine/fifo.hpp"
+#include "sim/engine/gpu.hpp"
+#include "sim/engine/issued_task.hpp"
 
-// The engine's state for one rank.
+// The engine's state for one rank. What every step reads comes first, to share cache lines.
 namespace ringcast {
 
-struct IssuedTask {
-  Task task;
-  Tick issued;
-  std::uint32_t batch;
-};
+// A bit for each. Not a byte, since the compiler must take a store to one to change anything.
+using StreamSet = std::uint16_t;
 
-// Marks a send or receive that has found its other end.
-inline constexpr Bytes kMatched{-1};
+constexpr StreamSet only(Stream stream) { return static_cast<StreamSet>(1U << stream); }
+inline Stream first_of(unsigned streams) { return static_cast<Stream>(std::countr_zero(streams)); }
 
 struct StreamState {
-  Fifo<IssuedTask> tasks;
+  IssuedTask* front = nullptr;
+  IssuedTask* back = nullptr;
   std::uint32_t finished = 0;
-  std::int32_t open = 0;     // Messages of the front task still to arrive.
+  std::uint32_t awaits = 0;  // The count of the front task's ticket, until that is reached.
   std::int32_t arrived = 0;  // On a collective's first member: members that have posted.
-  bool posted = false;       // The front task is a transfer, and has started.
-  int held_sms = 0;
-  float memory_load = 0;
-  Tick begin = 0;
-  Fifo<Send> sends;
-  Fifo<Receive> receives;
-
-  [[nodiscard]] const Task& front() const { return tasks.front().task; }
-  [[nodiscard]] std::span<Send> front_sends() const { return sends.first(front().sends); }
-  [[nodiscard]] std::span<Receive> front_receives() const {
-    return receives.first(front().receives);
-  }
+  StreamSet waiters = 0;     // Those whose front task's ticket is on this stream, and not reached.
 };
 
-struct RankState {
-  static constexpr int kNoKernel = -1;
-
-  unsigned startable = 0;   // A bit for each stream whose front task has not started.
-  int running = kNoKernel;  // The stream of the kernel on the GPU.
-  int posted = 0;
-  int flowing = 0;
-  int held_sms = 0;
-  float memory_load = 0;
-  bool due = false;  // Listed to be advanced at this tick.
+struct alignas(64) RankState {
+  std::int32_t rank = 0;
+  StreamSet ready = 0;   // The front task's ticket is reached, and it has not started.
+  StreamSet posted = 0;  // The front task is a transfer, and has started.
+  bool due = false;      // Listed to be advanced at this tick.
   bool exhausted = false;
+  Activity activity = Activity::host;
+  Activity last_cause = Activity::host;  // Of the latest stretch of time.
+  std::int32_t flowing = 0;
   std::uint32_t batches = 0;
 
   Tick host_clock = 0;
   Tick wake = -1;
-
-  double speed = 1;
-  double slowdown = 1;
-  Tick kernel_end = 0;
-  Tick kernel_left_the_gpu = 0;
-  double power = 0;  // Ticks of boost in hand.
-
-  Activity activity = Activity::host;
-  Activity last_cause = Activity::host;  // Of the latest stretch of time.
   Tick accounted_to = 0;
   Tick finish = 0;
-  std::array<Tick, names_of(Activity{}).size()> spent{};
 
+  GpuState gpu;
+  std::array<Tick, names_of(Activity{}).size()> spent{};
   std::array<StreamState, kStreams> streams;
+
+  void enqueue(IssuedTask& issued) {
+    StreamState& stream = streams[issued.task.stream];
+    issued.next = nullptr;
+    if (stream.front == nullptr) {
+      bring_to_front(issued);
+    } else {
+      stream.back->next = &issued;
+    }
+    stream.back = &issued;
+  }
+
+  // Takes the finished task off the front of its stream.
+  void dequeue(const IssuedTask& issued) {
+    StreamState& stream = streams[issued.task.stream];
+    ++stream.finished;
+    for (unsigned left = stream.waiters; left != 0; left &= left - 1) {
+      const Stream waiter = first_of(left);
+      if (streams[waiter].awaits > stream.finished) continue;
+      stream.waiters ^= only(waiter);
+      ready |= only(waiter);
+    }
+    stream.front = nullptr;
+    if (issued.next != nullptr) bring_to_front(*issued.next);
+  }
 
   void account(Tick now, Activity as) {
     if (now == accounted_to) return;
     spent[static_cast<std::size_t>(as)] += now - accounted_to;
     accounted_to = now;
     last_cause = as;
+  }
+
+  void update_activity(Tick now) {
+    account(now, activity);
+    if (gpu.kernel != nullptr) {
+      activity = gpu.kernel->task.activity;
+    } else if (posted != 0) {
+      activity = flowing > 0 ? Activity::transfer : Activity::waiting;
+    } else {
+      activity = Activity::host;
+    }
+  }
+
+  // Settles what the wait that `late` has just ended is put down to.
+  void stop_waiting(Tick now, RankState& late) {
+    if (activity != Activity::waiting) return;
+    late.account(now, late.activity);
+    account(now, late.last_cause == Activity::transfer ? Activity::transfer : activity);
+    activity = Activity::transfer;
+  }
+
+ private:
+  void bring_to_front(IssuedTask& issued) {
+    const Task& task = issued.task;
+    streams[task.stream].front = &issued;
+    if (StreamState& awaited = streams[task.after.stream]; awaited.finished < task.after.count) {
+      streams[task.stream].awaits = task.after.count;
+      awaited.waiters |= only(task.stream);
+    } else {
+      ready |= only(task.stream);
+    }
   }
 };
 

@@ -53,6 +53,7 @@ struct Task {
   Stream stream = 0;
   Activity activity = Activity::attention;  // Of a kernel.
   bool urgent = true;                       // A transfer that may start beside a running kernel.
+  bool persistent = false;                  // A kernel that gives no SM up until it ends.
   Ticket after;
   std::int32_t host = 0;  // Ticks that the host spends before it can issue the next task.
 
@@ -71,6 +72,8 @@ struct Task {
   std::int32_t sends = 0;
   std::int32_t receives = 0;
   Group group;  // Of a collective.
+
+  [[nodiscard]] bool is_transfer() const { return kind >= TaskKind::exchange; }
 };
 
 // Consecutive tasks of one rank. Each takes its sends and receives from the lists in turn.
@@ -78,6 +81,12 @@ struct Batch {
   std::vector<Task> tasks;
   std::vector<Send> sends;
   std::vector<Receive> receives;
+
+  void clear() {
+    tasks.clear();
+    sends.clear();
+    receives.clear();
+  }
 };
 
 // The engine asks for a rank's next batch once a task of its latest one has started.

@@ -38,9 +38,7 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
     PassReplay replay(cluster, pricer.engine_options(),
                       speed == cluster.gpu_speeds.end() ? 1 : speed->second);
     while (program.next(step)) {
-      batch.tasks.clear();
-      batch.sends.clear();
-      batch.receives.clear();
+      batch.clear();
       pricer.price(rank, step, batch, bound.totals);
 
       std::span<const Send> sends = batch.sends;

@@ -35,7 +35,7 @@ class PassReplay {
       tail = std::max(tail, tail_of(mark));
       if (mark.time >= ready.time) ready = mark;
     }
-    if (task.kind == TaskKind::exchange || task.kind == TaskKind::collective) {
+    if (task.is_transfer()) {
       const double length = std::max(transfer.sending, transfer.receiving);
       stream.push_back({std::max(time, ready.time) + length - kRounding, slowed_,
                         tail + length - kRounding, boosted_});

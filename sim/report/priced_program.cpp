@@ -38,9 +38,7 @@ void PricedPrograms::for_each(int rank, const std::function<void(const PricedOpe
               totals.sent,
               std::max(totals.memory, totals.peak_memory)});
         totals.peak_memory = totals.sent = {};
-        batch.tasks.clear();
-        batch.sends.clear();
-        batch.receives.clear();
+        batch.clear();
       }
     }
   }

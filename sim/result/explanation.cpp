@@ -48,7 +48,7 @@ void add_notes(Prediction& prediction) {
   const Scenario& scenario = prediction.scenario;
   const Cluster& cluster = scenario.machine.cluster;
   prediction.notes = scenario.notes;
-  const bool one_leaf = scenario.machine.gpus <= cluster.gpus_per_node * cluster.nodes_per_leaf;
+  const bool one_leaf = cluster.leaf_group_of(scenario.machine.gpus - 1) == 0;
   if (cluster.oversubscription > 1 && one_leaf && cluster.fabric != Fabric::graph) {
     prediction.notes.push_back(fmt::format(
         "oversubscription matters little or not at all: the job fits under one leaf switch of {} "
@@ -64,8 +64,8 @@ void add_notes(Prediction& prediction) {
   if (scenario.job.kernel == Kernel::flex && is_block_sparse(scenario.job.mask.kind) &&
       (scenario.job.mask.kind == MaskKind::variable_block || scenario.job.mask.block % 128 != 0)) {
     prediction.notes.emplace_back(
-        "flex was published as 3 to 12 times slower than this on blocks that do not fill its 128 x "
-        "128 tiles.");
+        "flex pays for its mask_mod in every tile that mixes kept and dropped blocks. This prices "
+        "one table lookup; LongCA-bench's published forward rates are about half of that one's.");
   }
   if (!has_backward(scenario.job.kernel)) {
     prediction.notes.push_back(

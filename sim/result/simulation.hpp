@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "sim/costs/pricer.hpp"
@@ -27,8 +28,9 @@ class Simulation final : private TaskSource {
   bool next(int rank, Batch& batch) override;
 
   const Topology& topology_;
+  const Schedule& schedule_;
   Pricer pricer_;
-  std::vector<Program> programs_;
+  std::vector<std::optional<Program>> programs_;  // Only of the ranks that the engine asks for.
   std::vector<RankTotals> totals_;
   Step step_;
 };

@@ -72,7 +72,8 @@ class SplitResolver {
     choose_degrees(offer);
     // A longer chunk would only pad, and leave ranks with nothing.
     split_.chunk = std::min(split_.chunk, ceil_div(job_.mask.tokens, split_.ring));
-    split_.node_members = std::gcd(split_.ring, std::max(1, nearby() / split_.tensor_parallel));
+    split_.node_members =
+        std::gcd(split_.ring, std::max(1, cluster_.island_size() / split_.tensor_parallel));
     choose_kernel(offer);
   }
 
@@ -82,9 +83,6 @@ class SplitResolver {
     return value ? std::optional(static_cast<int>(*value)) : std::nullopt;
   }
   [[nodiscard]] int context() const { return gpus_ / split_.tensor_parallel; }
-  [[nodiscard]] int nearby() const {
-    return std::max(cluster_.gpus_per_node, cluster_.nvlink_domain);
-  }
   [[nodiscard]] int heads() const { return job_.shape.heads / split_.tensor_parallel; }
   [[nodiscard]] int kv_heads() const {
     return std::max(1, job_.shape.kv_heads / split_.tensor_parallel);
@@ -167,7 +165,7 @@ class SplitResolver {
   [[nodiscard]] int usual_ulysses() const {
     int best = 1;
     for (const int degree : ulysses_degrees(context(), false)) {
-      if (degree * split_.tensor_parallel <= nearby()) best = degree;
+      if (degree * split_.tensor_parallel <= cluster_.island_size()) best = degree;
     }
     return best;
   }

@@ -209,6 +209,9 @@ struct Operation {
   Ticket after;        // Besides the stream's own earlier operations.
   Action action;
 
+  [[nodiscard]] bool is_transfer() const {
+    return std::holds_alternative<Exchange>(action) || std::holds_alternative<Collective>(action);
+  }
   [[nodiscard]] bool is_on_stream() const {
     return !std::holds_alternative<Allocate>(action) && !std::holds_alternative<Release>(action) &&
            !std::holds_alternative<Bind>(action);

@@ -23,6 +23,9 @@ class Schedule {
   [[nodiscard]] virtual const Mask& mask() const = 0;
   [[nodiscard]] virtual Index padded_tokens() const = 0;
 
+  // A power of two. Flipping the bits below it in every rank's number changes no program's cost.
+  [[nodiscard]] virtual int lanes() const { return 1; }
+
   // Writes the program of `builder.rank()`, yielding Pause::pass between the two passes.
   virtual Steps write(Builder& builder) const = 0;
 };

@@ -25,7 +25,8 @@ Masks regular_masks() { return first_masks(causal_document); }
 Masks static_masks() { return first_masks(block_causal_document); }
 
 Library own_runtime() {
-  Library library{"0.1", 29, {.skips_needless = true, .urgent_transfers = true}, {}};
+  Library library{
+      "0.1", 29, {.skips_needless = true, .urgent_transfers = true, .head_start = kHeadStart}, {}};
   for (const Strategy strategy : {ring, allgather, usp, loongtrain}) {
     library.offers.push_back(
         {strategy, all_of<LayoutKind>(), all_of<MaskKind>(), all_of<Kernel>(), true});

@@ -60,6 +60,8 @@ struct Habits {
   bool gathers_visible_keys = false;  // All-gather hands each kernel only the keys that it sees.
   // Transfers start beside a running kernel, through stream priority or SMs left free.
   bool urgent_transfers = false;
+  // Holds a forward kernel back so that a transfer posted just before it gets its SMs first.
+  Seconds head_start{};
   int reserved_sms = 0;      // Kept from attention for transfers.
   bool native_cast = false;  // One kernel casts keys, unpacked and once for each node.
   bool kernel_sums = false;  // The attention kernel itself merges into the fp32 sums.
@@ -67,6 +69,9 @@ struct Habits {
   int projection_products = 0;
   Seconds rest{};  // That its benchmark gives the GPU before each timed call.
 };
+
+// Enough for NCCL's kernel, which starts 5 us after the kernel that it waits for on an H100.
+inline constexpr Seconds kHeadStart = microseconds(4);
 
 // What a library accepts for one strategy. No layouts means that the strategy has its own.
 struct Offer {

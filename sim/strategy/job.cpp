@@ -1,5 +1,6 @@
 #include "sim/strategy/job.hpp"
 
+#include <bit>
 #include <deque>
 
 #include "sim/strategy/distribution.hpp"
@@ -35,6 +36,17 @@ class JobSchedule final : public Schedule {
   [[nodiscard]] int ranks() const override { return job_.split.gpus(); }
   [[nodiscard]] const Mask& mask() const override { return mask_; }
   [[nodiscard]] Index padded_tokens() const override { return distribution_->padded_tokens(); }
+
+  // Neighbours that split the heads differ only in which heads they take.
+  [[nodiscard]] int lanes() const override {
+    if (is_block_sparse(job_.mask.kind)) return 1;
+    const Split& split = job_.split;
+    const bool joins_ulysses = std::has_single_bit(static_cast<unsigned>(split.tensor_parallel)) &&
+                               (split.placement == Placement::head_first || split.ring == 1);
+    const auto alike =
+        static_cast<unsigned>(split.tensor_parallel * (joins_ulysses ? split.ulysses : 1));
+    return 1 << std::countr_zero(alike);
+  }
 
   Steps write(Builder& builder) const override {
     const int rank = builder.rank();

@@ -10,7 +10,7 @@ constexpr Bytes kTypicalMessage = mebibytes(1);
 constexpr auto kGeneratedKinds =
     name_list("gpu", "nvswitch", "nic", "pcie", "socket", "leaf", "spine");
 
-int whole_groups(int count, int size) { return static_cast<int>(ceil_div(count, size)); }
+int whole_groups(Index count, int size) { return static_cast<int>(ceil_div(count, size)); }
 
 }  // namespace
 
@@ -88,13 +88,13 @@ void TopologyBuilder::generate_nodes() {
     for (int rail = 0; rail < rails; ++rail) {
       // The NIC's port carries the same traffic, so its slot matters only if it is the narrower.
       attach(LinkKind::pcie, first_nic + node * rails + rail,
-             switch_of(node, whole_groups(rail * node_size, rails)),
+             switch_of(node, whole_groups(Index{rail} * node_size, rails)),
              pcie < cluster_.rail_bandwidth() ? pcie : Bandwidth{}, Seconds{});
     }
     const DeviceId node_socket = first_socket + node * sockets;
     for (int i = 0; i < switches; ++i) {
       attach(LinkKind::pcie, first_switch + node * switches + i,
-             node_socket + i * sockets / switches, pcie, hop);
+             node_socket + static_cast<int>(Index{i} * sockets / switches), pcie, hop);
     }
     for (int i = 0; i + 1 < sockets; ++i) {
       attach(LinkKind::pcie, node_socket + i, node_socket + sockets - 1, cluster_.socket_bandwidth,

@@ -73,10 +73,15 @@ struct Cluster {
   std::map<int, double> gpu_speeds;  // Of those that differ from 1.
 
   [[nodiscard]] int node_of(int rank) const { return rank / gpus_per_node; }
+  [[nodiscard]] int leaf_group_of(int rank) const { return node_of(rank) / nodes_per_leaf; }
+  // GPUs that reach each other without a NIC.
+  [[nodiscard]] int island_size() const {
+    return std::max(gpus_per_node, nvlink_bandwidth.value > 0 ? nvlink_domain : 1);
+  }
   // More NICs than GPUs act as one wider NIC for each GPU.
   [[nodiscard]] int rails() const { return std::min(nics_per_node, gpus_per_node); }
   [[nodiscard]] int rail_of(int rank) const {
-    return rank % gpus_per_node * rails() / gpus_per_node;
+    return static_cast<int>(Index{rank % gpus_per_node} * rails() / gpus_per_node);
   }
   [[nodiscard]] Bandwidth rail_bandwidth() const {
     return nic_bandwidth * (static_cast<double>(nics_per_node) / std::max(1, rails()));

@@ -15,11 +15,21 @@ struct ArrivalRecorder {
   }
 };
 
+void append(const Route& part, Route& route) {
+  for (const LinkId link : part.links) route.links.push_back(link);
+  route.latency += part.latency;
+}
+
 }  // namespace
 
 Topology::Topology(const Cluster& cluster, int gpus)
     : cluster_(cluster), gpus_(gpus), graph_(std::make_unique<Graph>()) {
   TopologyBuilder(*this).build();
+  const Router router(*this);
+  for (int gpu = 0; gpu < gpus && cluster.fabric != Fabric::graph && cluster.rails() > 0; ++gpu) {
+    router.cross_tree(LinkKind::pcie, gpu, nic_of_[gpu], to_nic_.emplace_back());
+    router.cross_tree(LinkKind::pcie, nic_of_[gpu], gpu, from_nic_.emplace_back());
+  }
 }
 
 Topology::~Topology() = default;
@@ -41,13 +51,18 @@ std::vector<LinkId> Topology::quickest_paths(DeviceId source) const {
   return arrivals;
 }
 
-void Router::find(int from, int to, int exit, Route& route, RoutePart part) {
+const std::vector<LinkId>& Router::arrivals_from(int gpu) {
+  std::vector<LinkId>& arrivals = searched_[gpu];
+  if (arrivals.empty()) arrivals = topology_.quickest_paths(gpu);
+  return arrivals;
+}
+
+[[gnu::flatten]] void Router::find(int from, int to, int exit, Route& route, RoutePart part) {
   route.links.clear();
   route.latency = {};
   const Cluster& cluster = topology_.cluster_;
   if (cluster.fabric == Fabric::graph) {
-    std::vector<LinkId>& arrivals = searched_[from];
-    if (arrivals.empty()) arrivals = topology_.quickest_paths(from);
+    const std::vector<LinkId>& arrivals = arrivals_from(from);
     for (DeviceId at = to; at != from; at = topology_.links_[arrivals[at]].from) {
       add(arrivals[at], route);
     }
@@ -60,15 +75,15 @@ void Router::find(int from, int to, int exit, Route& route, RoutePart part) {
   }
   if (part != RoutePart::inbound) {
     cross_tree(LinkKind::nvlink, from, exit, route);
-    cross_tree(LinkKind::pcie, exit, topology_.nic_of_[exit], route);
+    append(topology_.to_nic_[exit], route);
   }
   cross_tree(LinkKind::network, topology_.nic_of_[exit], topology_.nic_of_[to], route, part);
-  if (part != RoutePart::outbound) cross_tree(LinkKind::pcie, topology_.nic_of_[to], to, route);
+  if (part != RoutePart::outbound) append(topology_.from_nic_[to], route);
 }
 
 void Router::cross_tree(LinkKind kind, DeviceId from, DeviceId to, Route& route,
                         RoutePart part) const {
-  const std::vector<LinkId>& uplinks = topology_.uplinks_.at(static_cast<std::size_t>(kind));
+  const std::vector<LinkId>& uplinks = topology_.uplinks_[static_cast<std::size_t>(kind)];
   while (from != to) {
     const bool climbs = from < to;
     DeviceId& lower = climbs ? from : to;

@@ -47,6 +47,14 @@ class Topology {
   [[nodiscard]] std::string device_name(DeviceId device) const;
   [[nodiscard]] std::string link_name(LinkId link) const;
 
+  // These three describe a generated topology's trees. A root's uplink is -1, and the link after an
+  // uplink leads back.
+  [[nodiscard]] DeviceId devices() const { return static_cast<DeviceId>(uplinks_[0].size()); }
+  [[nodiscard]] LinkId uplink(LinkKind kind, DeviceId device) const {
+    return uplinks_[static_cast<std::size_t>(kind)][device];
+  }
+  [[nodiscard]] DeviceId nic_of(int gpu) const { return nic_of_[gpu]; }
+
   // For each device, the link on which the quickest path from `source` reaches it, or -1.
   [[nodiscard]] std::vector<LinkId> quickest_paths(DeviceId source) const;
 
@@ -60,9 +68,12 @@ class Topology {
   std::vector<Link> links_;
   std::unique_ptr<Graph> graph_;
   // A generated cluster is one tree for each kind of link, in which a parent has a higher number
-  // than its children. This holds each device's link to its parent; the next link leads back.
+  // than its children.
   std::array<std::vector<LinkId>, 3> uplinks_;
   std::vector<DeviceId> nic_of_;
+  // Each GPU's way to its NIC and back, which every route between nodes has.
+  std::vector<Route> to_nic_;
+  std::vector<Route> from_nic_;
 };
 
 // Works routes out when they are asked for. It keeps what it searched, so each thread needs its
@@ -76,6 +87,9 @@ class Router {
   void find(int from, int to, int exit, Route& route, RoutePart part = RoutePart::whole);
 
  private:
+  friend class Topology;
+
+  [[gnu::noinline]] const std::vector<LinkId>& arrivals_from(int gpu);
   void cross_tree(LinkKind kind, DeviceId from, DeviceId to, Route& route,
                   RoutePart part = RoutePart::whole) const;
   void add(LinkId link, Route& route) const;

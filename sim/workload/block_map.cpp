@@ -49,8 +49,10 @@ bool BlockMap::keeps(Index query_block, Index key_block) const {
 }
 
 BlockMap::KeyCounts::KeyCounts(const BlockMap& map, std::span<const Run> keys)
-    : map_(&map), before_(map.position_.size() + 1, 0) {
-  for (const BlockPiece& piece : block_pieces(map.key_edges_, keys)) {
+    : map_(&map),
+      pieces_(block_pieces(map.key_edges_, keys)),
+      before_(map.position_.size() + 1, 0) {
+  for (const BlockPiece& piece : pieces_) {
     before_[map.position_[piece.block] + 1] += piece.rows.size();
   }
   std::partial_sum(before_.begin(), before_.end(), before_.begin());

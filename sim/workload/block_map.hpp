@@ -16,6 +16,12 @@ namespace ringcast {
 
 class Random;
 
+// The part of one block that some runs hold. A block split between runs gives several.
+struct BlockPiece {
+  Index block;
+  Range rows;
+};
+
 class BlockMap {
  public:
   static constexpr Index kSmallestVariableBlock = 128;
@@ -29,15 +35,21 @@ class BlockMap {
 
   [[nodiscard]] bool keeps(Index query_block, Index key_block) const;
   [[nodiscard]] Index kept_per_row() const { return kept_; }
+  [[nodiscard]] double kept_share() const {
+    return static_cast<double>(kept_) / static_cast<double>(position_.size());
+  }
 
   // How many of some keys each query block sees.
   class KeyCounts {
    public:
     KeyCounts(const BlockMap& map, std::span<const Run> keys);
     [[nodiscard]] Index seen_by(Index query_block) const;
+    [[nodiscard]] const BlockMap& map() const { return *map_; }
+    [[nodiscard]] const std::vector<BlockPiece>& pieces() const { return pieces_; }
 
    private:
     const BlockMap* map_;
+    std::vector<BlockPiece> pieces_;
     std::vector<Index> before_;  // Keys in the first entries of the shuffle.
   };
 
@@ -47,12 +59,6 @@ class BlockMap {
   std::vector<Index> position_;  // Of each key block in the shuffle.
   std::vector<Index> offset_;    // Where each query block's choice starts in it.
   Index kept_;
-};
-
-// The part of one block that some runs hold. A block split between runs gives several.
-struct BlockPiece {
-  Index block;
-  Range rows;
 };
 
 std::vector<BlockPiece> block_pieces(std::span<const Index> edges, std::span<const Run> runs);

@@ -70,7 +70,6 @@ bool has_backward(Kernel kernel) { return kernel != fa2_sparse && kernel != flas
 
 Tiling tiling_of(Kernel kernel, const MaskSpec& mask, const Shape& shape) {
   const Index narrow = shape.head_dim > 64 ? 64 : 128;
-  const bool by_flag = mask.kind == MaskKind::full || mask.kind == MaskKind::causal;
   switch (kernel) {
     case fa2:
       return {{128, narrow}, {128, narrow}};
@@ -78,6 +77,7 @@ Tiling tiling_of(Kernel kernel, const MaskSpec& mask, const Shape& shape) {
     case ffa_fa4:
       return {{256, 128}, {128, 128}};
     case flex:
+      return {{128, 128}, {128, 128}, TileGrid::per_call, false};
     case flashinfer:
       return {{128, 128}, {128, 128}, TileGrid::per_call};
     case flash_mask:
@@ -87,7 +87,8 @@ Tiling tiling_of(Kernel kernel, const MaskSpec& mask, const Shape& shape) {
     case triton_vsa:
       return {{64, 64}, {64, 64}, TileGrid::per_call};
     case sdpa:
-      return {{128, 128}, {128, narrow}, by_flag ? TileGrid::per_slice : TileGrid::dense};
+      return {
+          {128, 128}, {128, narrow}, is_plain(mask.kind) ? TileGrid::per_slice : TileGrid::dense};
     case naive:
       return {{128, 128}, {128, 128}, TileGrid::dense};
     default:

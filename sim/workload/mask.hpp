@@ -32,6 +32,8 @@ constexpr auto names_of(MaskKind /*tag*/) {
                    "block_causal_document", "uniform_block", "variable_block");
 }
 
+// The two masks that one flag tells apart.
+constexpr bool is_plain(MaskKind kind) { return kind <= MaskKind::causal; }
 // The six masks that FlashAttention's own arguments can describe.
 constexpr bool is_regular(MaskKind kind) { return kind <= MaskKind::causal_document; }
 constexpr bool is_block_sparse(MaskKind kind) { return kind >= MaskKind::uniform_block; }

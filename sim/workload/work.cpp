@@ -1,5 +1,7 @@
 #include "sim/workload/work.hpp"
 
+#include <cmath>
+#include <map>
 #include <tuple>
 
 #include "sim/support/units.hpp"
@@ -68,8 +70,46 @@ TileLoad shared_grid_load(std::span<const Slice> slices, TileShape shape, bool t
   return load;
 }
 
+// How many stretches of `size` rows hold parts of 1, 2, 3... blocks.
+std::map<int, double> blocks_in_stretches(std::span<const BlockPiece> pieces, Index size) {
+  std::vector<int> blocks(ceil_div(pieces.back().rows.end, size));
+  for (const BlockPiece& piece : pieces) {
+    for (Index at = piece.rows.begin / size; at * size < piece.rows.end; ++at) ++blocks[at];
+  }
+  std::map<int, double> stretches;
+  for (const int count : blocks) ++stretches[count];
+  return stretches;
+}
+
+// Counting these would cost blocks^2, so they are the expected numbers: a tile that holds n pairs
+// of blocks is empty with the chance (1 - keep)^n, and full with the chance keep^n.
+void lay_over_grid(std::span<const BlockPiece> queries, const BlockMap::KeyCounts& keys, Index size,
+                   Work& work) {
+  const auto rows = blocks_in_stretches(queries, size);
+  const auto columns = blocks_in_stretches(keys.pieces(), size);
+  if (rows.rbegin()->first == 1 && columns.rbegin()->first == 1) return;
+  const double keep = keys.map().kept_share();
+  double tiles = 0;
+  double full = 0;
+  for (const auto& [high, row_count] : rows) {
+    for (const auto& [wide, column_count] : columns) {
+      tiles += row_count * column_count * (1 - std::pow(1 - keep, high * wide));
+      full += row_count * column_count * std::pow(keep, high * wide);
+    }
+  }
+  const auto load = [&](Index owned_rows) {
+    const Index all = std::max<Index>(1, std::llround(tiles));
+    const Index blocks = std::min(all, ceil_div(owned_rows, size));
+    return TileLoad{all, blocks, 0, ceil_div(all, blocks), 0, std::llround(tiles - full)};
+  };
+  work.query_rows = queries.back().rows.end;
+  work.forward = load(work.query_rows);
+  work.backward = load(work.key_rows);
+}
+
 void add_load(TileLoad& sum, const TileLoad& load, std::int64_t times) {
   sum.tiles += times * load.tiles;
+  sum.mixed_tiles += times * load.mixed_tiles;
   sum.blocks += times * load.blocks;
   sum.edged_blocks += times * load.edged_blocks;
 }
@@ -126,6 +166,7 @@ Work count_blocks(std::span<const BlockPiece> queries, const BlockMap::KeyCounts
     work.backward.blocks =
         std::min(work.backward.blocks, ceil_div(key_rows, tiling.backward.owned));
     work.backward.longest = ceil_div(work.backward.tiles, work.backward.blocks);
+    if (!tiling.gathers_blocks) lay_over_grid(queries, keys, tiling.forward.owned, work);
   }
   return work;
 }

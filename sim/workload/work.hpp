@@ -30,6 +30,7 @@ struct Tiling {
   TileShape forward;
   TileShape backward;
   TileGrid grid = TileGrid::per_slice;
+  bool gathers_blocks = true;  // If not, a block-sparse mask is laid over the grid.
 };
 
 struct TileLoad {
@@ -38,6 +39,7 @@ struct TileLoad {
   std::int64_t edged_blocks = 0;  // Those of slices with a diagonal edge.
   std::int64_t longest = 0;       // Tiles of the busiest one.
   std::int64_t widest = 0;        // Thread blocks of the slice that has most.
+  std::int64_t mixed_tiles = 0;   // Those that hold both kept and dropped blocks.
   friend bool operator==(const TileLoad&, const TileLoad&) = default;
 };
 

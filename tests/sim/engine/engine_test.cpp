@@ -39,6 +39,18 @@ TEST_CASE("a transfer behind a running kernel waits for it unless it is urgent")
   CHECK_THAT(run_us(script), near(urgent ? 200 : 302, 1e-5));
 }
 
+TEST_CASE("even an urgent transfer waits for a persistent kernel, unless it was issued first") {
+  const bool transfer_first = GENERATE(true, false);
+  Scripted script(2);
+  Task kernel = kernel_of(200);
+  kernel.persistent = true;
+  kernel.host = 1;
+  if (!transfer_first) script.add(0, kernel);
+  send_to_rank_one(script, {.stream = 1, .host = 1});
+  if (transfer_first) script.add(0, kernel);
+  CHECK_THAT(run_us(script), near(transfer_first ? 200 : 302, 1e-5));
+}
+
 TEST_CASE("a slow host paces short kernels") {
   Scripted script(2);
   Task kernel = kernel_of(3);

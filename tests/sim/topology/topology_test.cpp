@@ -88,6 +88,12 @@ TEST_CASE("bad clusters are refused with the cause") {
                     says("has format 2"));
 }
 
+TEST_CASE("the widest node keeps each GPU on its own NIC") {
+  CHECK_THAT(route_of("gpus=2 gpus_per_node=65536 nvlink_bandwidth=none", 0, 1), says(">gpu1"));
+  const Cluster widest{.gpus_per_node = 65536, .nics_per_node = 65536};
+  CHECK(widest.rail_of(65535) == 65535);
+}
+
 TEST_CASE("every shipped cluster loads and joins its GPUs") {
   REQUIRE(shipped_names("topologies").size() == 7);
   for (const std::string_view name : shipped_names("topologies")) {

@@ -46,6 +46,25 @@ void check_tiles(const TileLoad& counted, const TileLoad& expected) {
   REQUIRE(counted.longest == expected.longest);
 }
 
+std::vector<Index> pairs_by_tile(const BlockMap& map, Index tile) {
+  const Index tokens = map.query_edges().back();
+  const auto blocks_of = [&](const std::vector<Index>& edges) {
+    std::vector<Index> blocks;
+    for (Index block = 0; block + 1 < std::ssize(edges); ++block)
+      blocks.resize(edges[block + 1], block);
+    return blocks;
+  };
+  const std::vector<Index> rows = blocks_of(map.query_edges());
+  const std::vector<Index> columns = blocks_of(map.key_edges());
+  std::vector<Index> pairs(tokens / tile * tokens / tile);
+  for (Index i = 0; i < tokens; ++i) {
+    for (Index j = 0; j < tokens; ++j) {
+      pairs[i / tile * tokens / tile + j / tile] += map.keeps(rows[i], columns[j]) ? 1 : 0;
+    }
+  }
+  return pairs;
+}
+
 // In row numbers.
 Pairs allowed_rows(const Mask& mask, const Runs& queries, const Runs& keys) {
   const Oracle oracle(mask);
@@ -162,6 +181,30 @@ TEST_CASE("each query block keeps its share of key blocks, each as likely as any
   // Four standard deviations of 100 draws at 0.29.
   CHECK(*std::min_element(column_sums.begin(), column_sums.end()) >= 29 - 18);
   CHECK(*std::max_element(column_sums.begin(), column_sums.end()) <= 29 + 18);
+}
+
+TEST_CASE("blocks laid over a grid give about the tiles, and the mixed ones, that they touch") {
+  const auto [kind, block] = GENERATE(table<MaskKind, Index>({{MaskKind::uniform_block, 4},
+                                                              {MaskKind::uniform_block, 12},
+                                                              {MaskKind::variable_block, 8}}));
+  constexpr Index kTokens = 360;
+  constexpr Index kTile = 8;
+  constexpr int kHeads = 16;
+  const Mask mask(
+      {.kind = kind, .tokens = kTokens, .kv_tokens = kTokens, .block = block, .keep = 0.4}, {},
+      kHeads);
+  double touched = 0;
+  double full = 0;
+  for (const BlockMap& map : mask.block_maps()) {
+    const std::vector<Index> pairs = pairs_by_tile(map, kTile);
+    touched += static_cast<double>(std::ssize(pairs) - std::ranges::count(pairs, 0));
+    full += static_cast<double>(std::ranges::count(pairs, kTile * kTile));
+  }
+  const Runs all{{0, kTokens}};
+  const Tiling tiling{{kTile, kTile}, {kTile, kTile}, TileGrid::per_call, false};
+  const TileLoad load = count_work(mask, all, all, tiling, {0, kHeads}).forward;
+  CHECK_THAT(static_cast<double>(load.tiles), near(touched, 0.02));
+  CHECK_THAT(static_cast<double>(load.mixed_tiles), near(touched - full, 0.03));
 }
 
 TEST_CASE("variable blocks cover the sequence, and none is below 128 tokens") {
