@@ -235,7 +235,34 @@ void Nccl::sum_by_port(int rank, const Communicator& communicator, bool native, 
   task.receives = 0;
 }
 
+std::optional<Nccl::Shift> Nccl::as_shift(int rank, const Exchange& exchange, const Step& step) {
+  const Index messages = exchange.sends.size();
+  if (exchange.all_to_all || messages < 1 || messages > 2 || exchange.receives.size() != messages) {
+    return std::nullopt;
+  }
+  const std::span<const Message> out = step.messages_in(exchange.sends);
+  const std::span<const Message> in = step.messages_in(exchange.receives);
+  if (out.front().peer != out.back().peer || in.front().peer != in.back().peer) return std::nullopt;
+  return Shift{rank, out.front().peer, in.front().peer,
+               {out.front().region.size, out.back().region.size, in.front().region.size, in.back().region.size},
+               messages, exchange.communicator, exchange.paired};
+}
+
 void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch) {
+  const std::optional<Shift> shift = as_shift(rank, exchange, step);
+  if (!shift) return price_messages(rank, exchange, step, task, batch);
+  const std::size_t before = batch.sends.size();
+  const PricedShift& priced = shifts_.at(*shift, [&] {
+    price_messages(rank, exchange, step, task, batch);
+    return PricedShift{task, batch.sends.back(), batch.receives.back()};
+  });
+  if (batch.sends.size() > before) return;
+  task = priced.task;
+  batch.sends.push_back(priced.send);
+  batch.receives.push_back(priced.receive);
+}
+
+void Nccl::price_messages(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch) {
   // Messages to one peer follow each other on the same channels, and so are one flow.
   const auto for_each_peer = [&](Range range, auto take) {
     const std::span<const Message> messages = step.messages_in(range);

@@ -16,10 +16,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "sim/costs/profile.hpp"
 #include "sim/engine/task.hpp"
 #include "sim/schedule/operation.hpp"
+#include "sim/support/recent.hpp"
 #include "sim/topology/cluster.hpp"
 
 namespace ringcast {
@@ -61,11 +63,30 @@ class Nccl {
 
   // Each fills in the task, and appends its sends and receives to the batch.
   void price(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch);
-  void price(int rank, const Collective& collective, Task& task, Batch& batch);
+  [[gnu::noinline]] void price(int rank, const Collective& collective, Task& task, Batch& batch);
 
   [[nodiscard]] const Communicator& communicator(Group group);
 
  private:
+  // One step of a ring: K and V, or both as one message, to one peer and from one.
+  struct Shift {
+    int rank;
+    int to;
+    int from;
+    std::array<Bytes, 4> sizes;  // Of the first and the last send, and the same of the receives.
+    Index messages;              // Each way.
+    Group communicator;
+    bool paired;
+    friend bool operator==(const Shift&, const Shift&) = default;
+  };
+  struct PricedShift {
+    Task task;
+    Send send;
+    Receive receive;
+  };
+
+  static std::optional<Shift> as_shift(int rank, const Exchange& exchange, const Step& step);
+  [[gnu::noinline]] void price_messages(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch);
   void add_send(int rank, int peer, Bytes bytes, Bytes message, const Communicator& communicator,
                 Task& task, Batch& batch) const;
   // Both rework the task's sends and receives. `native` lifts the channels' limits.
@@ -83,6 +104,7 @@ class Nccl {
   int minor_version_;
   std::map<Group, Communicator> communicators_;
   const Communicator* latest_ = nullptr;
+  Recent<Shift, PricedShift> shifts_;
 };
 
 // The flows of one member of an all_gather, reduce_scatter or all_reduce of `size` bytes in all.

@@ -40,8 +40,8 @@ class Pricer::Visitor {
   void operator()(const Bind& /*bind*/) {}
   void operator()(const Wait& /*wait*/) { batch_.tasks.emplace_back(); }
 
-  void operator()(const Attention& attention) { attend(pricer_.forward_, attention.call); }
-  void operator()(const AttentionBackward& attention) { attend(pricer_.backward_, attention.call); }
+  void operator()(const Attention& attention) { attend(attention.call, false); }
+  void operator()(const AttentionBackward& attention) { attend(attention.call, true); }
 
   void operator()(const Move& move) {
     const Index rows = move.tokens->rows();
@@ -114,33 +114,23 @@ class Pricer::Visitor {
   void stream_through(double traffic) { copy(traffic * pricer_.library_efficiency_); }
 
   [[nodiscard]] bool follows_transfer() const {
-    const auto last = std::find_if(batch_.tasks.rbegin(), batch_.tasks.rend(),
+    const auto of_step = std::span(batch_.tasks).subspan(first_task_);
+    const auto last = std::find_if(of_step.rbegin(), of_step.rend(),
                                    [](const Task& task) { return task.kind != TaskKind::wait; });
-    return last != batch_.tasks.rend() && last->is_transfer();
+    return last != of_step.rend() && last->is_transfer();
   }
 
-  void attend(const AttentionCost& cost, const AttentionCall& call) {
+  void attend(const AttentionCall& call, bool backward) {
     const Index queries = call.queries->rows();
     const Index keys = call.keys->rows();
-    const bool backward = &cost == &pricer_.backward_;
-    // Backward, the expansion is done again, and has two gradients.
-    const double expansions = backward ? 3 : 1;
-    const Seconds time =
-        cost.time(*call.work, queries, keys, call.q.heads, call.kv.k.heads) +
-        pricer_.expansion_ * (expansions * static_cast<double>(keys * call.kv.k.heads)) +
-        (!backward && follows_transfer() ? pricer_.head_start_ : Seconds{});
-    batch_.tasks.push_back({.kind = TaskKind::kernel,
-                            .persistent = !backward && pricer_.persistent_forward_,
-                            .host = kLaunchesInACall * pricer_.host_,
-                            .duration = to_ticks(std::min(time, Seconds(3e9))),
-                            .boost = to_ticks(std::min(time, Seconds(1)) * pricer_.burst_gain_),
-                            .sm_share = pricer_.sm_share_,
-                            .memory_share = pricer_.memory_share_});
     // A ragged kernel's workspace spans the rows between its documents too.
     const bool gaps = pricer_.ragged_ && call.work->slices > 1;
-    reach(totals_.memory + cost.workspace(*call.work, gaps ? call.q.layout->rows() : queries,
-                                          gaps ? call.kv.k.layout->rows() : keys, call.q.heads,
-                                          call.kv.k.heads));
+    const KernelSize size{*call.work, queries, keys, gaps ? call.q.layout->rows() : queries,
+                          gaps ? call.kv.k.layout->rows() : keys, call.q.heads, call.kv.k.heads,
+                          backward, !backward && follows_transfer()};
+    const PricedKernel& kernel = pricer_.kernels_.at(size, [&] { return pricer_.price_kernel(size); });
+    batch_.tasks.push_back(kernel.task);
+    reach(totals_.memory + kernel.workspace);
     totals_.pairs +=
         static_cast<double>(call.work->pairs) / (pricer_.block_sparse_ ? call.kv.k.heads : 1);
   }
@@ -156,6 +146,7 @@ class Pricer::Visitor {
   const Step& step_;
   Batch& batch_;
   RankTotals& totals_;
+  std::size_t first_task_ = batch_.tasks.size();
 };
 
 Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, int nccl_minor)
@@ -196,6 +187,23 @@ Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, i
   host_ = static_cast<std::int32_t>(to_ticks(microseconds(of_library("host_us"))));
 }
 
+Pricer::PricedKernel Pricer::price_kernel(const KernelSize& size) const {
+  const AttentionCost& cost = size.backward ? backward_ : forward_;
+  // Backward, the expansion is done again, and has two gradients.
+  const double expansions = size.backward ? 3 : 1;
+  const Seconds time = cost.time(size.work, size.queries, size.keys, size.heads, size.kv_heads) +
+                       expansion_ * (expansions * static_cast<double>(size.keys * size.kv_heads)) +
+                       (size.follows_transfer ? head_start_ : Seconds{});
+  return {{.kind = TaskKind::kernel,
+           .persistent = !size.backward && persistent_forward_,
+           .host = kLaunchesInACall * host_,
+           .duration = to_ticks(std::min(time, Seconds(3e9))),
+           .boost = to_ticks(std::min(time, Seconds(1)) * burst_gain_),
+           .sm_share = sm_share_,
+           .memory_share = memory_share_},
+          cost.workspace(size.work, size.spanned_queries, size.spanned_keys, size.heads, size.kv_heads)};
+}
+
 Task Pricer::copy_task(double traffic, int launches) const {
   const Seconds time(launches * kernel_gap_ + traffic * seconds_per_byte_);
   return {.kind = TaskKind::kernel,
@@ -206,7 +214,7 @@ Task Pricer::copy_task(double traffic, int launches) const {
           .memory_share = 1};
 }
 
-void Pricer::price(int rank, const Step& step, Batch& batch, RankTotals& totals) {
+[[gnu::flatten]] void Pricer::price(int rank, const Step& step, Batch& batch, RankTotals& totals) {
   Visitor visitor(*this, rank, step, batch, totals);
   for (const Operation& operation : step.operations) {
     std::visit(visitor, operation.action);

@@ -11,6 +11,7 @@
 #include "sim/costs/nccl.hpp"
 #include "sim/engine/engine.hpp"
 #include "sim/strategy/job.hpp"
+#include "sim/support/recent.hpp"
 
 namespace ringcast {
 
@@ -38,6 +39,26 @@ class Pricer {
  private:
   class Visitor;
 
+  // All that the price of an attention kernel depends on.
+  struct KernelSize {
+    Work work;
+    Index queries;
+    Index keys;
+    Index spanned_queries;
+    Index spanned_keys;
+    int heads;
+    int kv_heads;
+    bool backward;
+    bool follows_transfer;
+    friend bool operator==(const KernelSize&, const KernelSize&) = default;
+  };
+  struct PricedKernel {
+    Task task;
+    Bytes workspace;
+  };
+
+  [[gnu::noinline]] [[nodiscard]] PricedKernel price_kernel(const KernelSize& size) const;
+
   Habits habits_;
   bool block_sparse_;
   bool ragged_;
@@ -58,6 +79,7 @@ class Pricer {
   float sm_share_;
   float memory_share_;
   std::int32_t host_;
+  Recent<KernelSize, PricedKernel> kernels_;
 };
 
 }  // namespace ringcast

@@ -75,7 +75,7 @@ class Engine {
     const Send* sends = batch_.sends.data();
     const Receive* receives = batch_.receives.data();
     for (const Task& task : batch_.tasks) {
-      IssuedTask& issued = tasks_.take();
+      IssuedTask& issued = state.pool.take(tasks_);
       issued.task = task;
       issued.begin = state.host_clock;
       issued.batch = state.batches;
@@ -305,7 +305,7 @@ class Engine {
     state.finish = now_;
     state.dequeue(issued);
     if (tracing_) report(state, issued);
-    tasks_.give_back(issued);
+    state.pool.give_back(issued);
   }
 
   [[gnu::noinline]] void report(const RankState& state, const IssuedTask& issued) {
@@ -335,7 +335,7 @@ class Engine {
   Lanes lanes_;
   EventQueue events_;
   Flows flows_;
-  TaskPool tasks_;
+  TaskPool::Store tasks_;
   std::vector<RankState> ranks_;
   std::vector<RankState*> due_;
   std::vector<Event> current_;

@@ -54,7 +54,7 @@ class EventQueue {
     Tick time = -1;
     std::int32_t bucket = 0;
     bool operator<(const Entry& other) const {
-      return time != other.time ? time > other.time : bucket > other.bucket;
+      return time > other.time;
     }
   };
 

@@ -16,6 +16,7 @@ Flows::Flows(const Topology& topology, const Lanes& lanes, const std::array<doub
       router_(topology),
       events_(events),
       channels_(topology.links().size()),
+      usages_(channels_.size()),
       spares_(channels_.size()),
       last_paths_(2 * static_cast<std::size_t>(lanes.run_of(topology.gpus()))) {
   for (LinkId id = 0; id < std::ssize(channels_); ++id) {
@@ -89,27 +90,28 @@ void Flows::open(Tick now, const Send& send, Ends ends) {
   const FlowId id = new_flow();
   const auto limit = static_cast<std::int64_t>(send.most_per_second);
   const std::int64_t ceiling = limit > 0 ? std::min(path.capacity, limit) : path.capacity;
-  ends_[id] = ends;
-  flows_[id] = {static_cast<double>(send.bytes.value), per_tick(ceiling),
-                now + send.delay + path.latency, ceiling,
-                static_cast<std::uint16_t>(path.route.links.size())};
-
+  const std::span<const LinkId> route(path.route.links.data(), path.route.links.size());
+  LinkId* place = links_.data() + id * most_hops_;
   bool alone = true;
-  LinkId* place = links_of(id).data();
-  for (const LinkId link : path.route.links) {
-    Channel& channel = channels_[*place++ = link];
-    channel.carried += send.bytes;
-    if (channel.opened++ == 0) continue;
+  for (const LinkId link : route) {
+    Usage& usage = usages_[*place++ = link];
+    usage.carried += send.bytes;
+    if (usage.opened++ == 0) continue;
     alone = false;
-    if (channel.alone != kNoFlow) end_solitude(now, channel.alone);
+    if (usage.alone != kNoFlow) end_solitude(now, usage.alone);
   }
-  if (!alone) return events_.push(flows_[id].since, {EventKind::flow_starts, id});
-  for (const LinkId link : path.route.links) channels_[link].alone = id;
-  arm(id);
+  const Flow flow{static_cast<double>(send.bytes.value),    per_tick(ceiling),
+                  now + send.delay + path.latency,          ceiling,
+                  static_cast<std::uint16_t>(route.size()), alone};
+  flows_[id] = flow;
+  ends_[id] = ends;
+  if (!alone) return events_.push(flow.since, {EventKind::flow_starts, id});
+  for (const LinkId link : route) usages_[link].alone = id;
+  events_.push(flow.end(), {EventKind::flow_ends, id});
 }
 
 void Flows::end_solitude(Tick now, FlowId id) {
-  for (const LinkId link : links_of(id)) channels_[link].alone = kNoFlow;
+  for (const LinkId link : links_of(id)) usages_[link].alone = kNoFlow;
   if (Flow& flow = flows_[id]; flow.since > now) {
     flow.armed = false;
     events_.push(flow.since, {EventKind::flow_starts, id});
@@ -148,9 +150,9 @@ bool Flows::finish(Tick now, FlowId id) {
   flow.armed = false;
   bool still_listed = false;
   for (const LinkId link : links_of(id)) {
+    --usages_[link].opened;
+    if (std::exchange(usages_[link].alone, kNoFlow) == id) continue;
     Channel& channel = channels_[link];
-    --channel.opened;
-    if (std::exchange(channel.alone, kNoFlow) == id) continue;
     --channel.flowing;
     const bool could_fill = channel.can_fill();
     channel.demand -= flow.ceiling;
@@ -185,7 +187,7 @@ void Flows::arm(FlowId id) {
 std::vector<Bytes> Flows::carried() const {
   std::vector<Bytes> bytes;
   for (LinkId link = 0; link < std::ssize(channels_); ++link) {
-    bytes.push_back(channels_[lanes_.stand_in(link)].carried * lanes_.sharers(link));
+    bytes.push_back(usages_[lanes_.stand_in(link)].carried * lanes_.sharers(link));
   }
   return bytes;
 }

@@ -92,12 +92,16 @@ class Flows {
     Route route;
   };
 
-  struct Channel {
+  // All that a flow with its links to itself touches of one.
+  struct Usage {
     Bytes carried;
     std::int32_t opened = 0;  // Flows that have not finished.
     // The only one, if that has all its links to itself. It needs no start event, and is not
     // listed.
     FlowId alone = kNoFlow;
+  };
+
+  struct Channel {
     std::int64_t capacity = 0;
     std::int64_t demand = 0;                   // The sum of the listed flows' ceilings.
     std::int64_t lowest_ceiling = kUnlimited;  // No listed flow's is lower.
@@ -145,6 +149,7 @@ class Flows {
   EventQueue& events_;
   std::vector<Bandwidth> capacities_;
   std::vector<Channel> channels_;
+  std::vector<Usage> usages_;
   std::vector<Spare> spares_;
   std::vector<LastPath> last_paths_;  // Two for each sender, for even and odd streams.
 

@@ -14,7 +14,9 @@
 namespace ringcast {
 
 struct GpuState {
-  IssuedTask* kernel = nullptr;  // That is running.
+  IssuedTask* kernel = nullptr;             // That is running.
+  Activity activity = Activity::attention;  // These two are its own.
+  bool persistent = false;
   std::int32_t held_sms = 0;
   float memory_load = 0;
   Tick kernel_end = 0;  // Or when the last one ended.
@@ -23,12 +25,14 @@ struct GpuState {
   double power = 0;  // Ticks of boost in hand.
 
   [[nodiscard]] bool admits(const Task& task) const {
-    return kernel == nullptr || (task.is_transfer() && task.urgent && !kernel->task.persistent);
+    return kernel == nullptr || (task.is_transfer() && task.urgent && !persistent);
   }
 
   void start(Tick now, IssuedTask& issued, const EngineOptions& options) {
     const auto idle = static_cast<double>(now - kernel_end);
     kernel = &issued;
+    activity = issued.task.activity;
+    persistent = issued.task.persistent;
     kernel_end = now + issued.task.duration;
     slowdown = 0;  // Not yet paced.
     if (options.power_recovery == 0) return;

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <array>
+#include <deque>
 #include <utility>
-#include <vector>
 
 #include "sim/engine/messages.hpp"
 #include "sim/engine/task.hpp"
@@ -20,24 +21,24 @@ struct alignas(64) IssuedTask {
   Messages<Receive> receives;
 };
 
-// Hands out the task that ended last, which is still in the cache.
+// One rank's tasks, kept side by side. It hands out the one that ended last, which is still in the
+// cache.
 class TaskPool {
  public:
-  IssuedTask& take() {
-    return unused_ != nullptr ? *std::exchange(unused_, unused_->next) : grow();
+  using Store = std::deque<std::array<IssuedTask, 4>>;
+
+  IssuedTask& take(Store& store) {
+    if (unused_ == nullptr) grow(store);
+    return *std::exchange(unused_, unused_->next);
   }
   void give_back(IssuedTask& task) { task.next = std::exchange(unused_, &task); }
 
  private:
-  static constexpr std::size_t kBlock = 64;
-
-  [[gnu::noinline]] IssuedTask& grow() {
-    for (IssuedTask& task : blocks_.emplace_back(kBlock)) give_back(task);
-    return take();
+  [[gnu::noinline]] void grow(Store& store) {
+    for (IssuedTask& task : store.emplace_back()) give_back(task);
   }
 
   IssuedTask* unused_ = nullptr;
-  std::vector<std::vector<IssuedTask>> blocks_;
 };
 
 }  // namespace ringcast

@@ -12,9 +12,9 @@
 namespace ringcast {
 
 // A bit for each. Not a byte, since the compiler must take a store to one to change anything.
-using StreamSet = std::uint16_t;
+using StreamSet = std::uint32_t;
 
-constexpr StreamSet only(Stream stream) { return static_cast<StreamSet>(1U << stream); }
+constexpr StreamSet only(Stream stream) { return 1U << stream; }
 inline Stream first_of(unsigned streams) { return static_cast<Stream>(std::countr_zero(streams)); }
 
 struct StreamState {
@@ -37,6 +37,7 @@ struct alignas(64) RankState {
   std::int32_t flowing = 0;
   std::uint32_t batches = 0;
 
+  TaskPool pool;
   Tick host_clock = 0;
   Tick wake = -1;
   Tick accounted_to = 0;
@@ -81,7 +82,7 @@ struct alignas(64) RankState {
   void update_activity(Tick now) {
     account(now, activity);
     if (gpu.kernel != nullptr) {
-      activity = gpu.kernel->task.activity;
+      activity = gpu.activity;
     } else if (posted != 0) {
       activity = flowing > 0 ? Activity::transfer : Activity::waiting;
     } else {

@@ -8,6 +8,7 @@ Simulation::Simulation(const Machine& machine, const Topology& topology, const J
       schedule_(schedule),
       pricer_(job, machine.cluster, *machine.profile, machine.nccl_minor),
       programs_(schedule.ranks()),
+      ahead_(schedule.ranks()),
       totals_(schedule.ranks()) {
   invariant(schedule.ranks() == topology.gpus(), "a schedule has one program for each GPU");
 }
@@ -25,10 +26,12 @@ SimulatedPass Simulation::next_pass(Trace trace) {
 }
 
 bool Simulation::next(int rank, Batch& batch) {
-  if (!programs_[rank]) programs_[rank].emplace(schedule_, rank);
-  if (!programs_[rank]->next(step_)) return false;
-  pricer_.price(rank, step_, batch, totals_[rank]);
-  return true;
+  return ahead_[rank].next(batch, [&](Batch& steps) {
+    if (!programs_[rank]) programs_[rank].emplace(schedule_, rank);
+    if (!programs_[rank]->next(step_)) return false;
+    pricer_.price(rank, step_, steps, totals_[rank]);
+    return true;
+  });
 }
 
 }  // namespace ringcast

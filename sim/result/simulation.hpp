@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sim/costs/pricer.hpp"
+#include "sim/result/read_ahead.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace ringcast {
@@ -31,6 +32,7 @@ class Simulation final : private TaskSource {
   const Schedule& schedule_;
   Pricer pricer_;
   std::vector<std::optional<Program>> programs_;  // Only of the ranks that the engine asks for.
+  std::vector<ReadAhead> ahead_;
   std::vector<RankTotals> totals_;
   Step step_;
 };

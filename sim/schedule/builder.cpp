@@ -32,13 +32,13 @@ BufferId Builder::new_buffer(Bytes size) {
   return buffer;
 }
 
-View Builder::allocate(View view) {
+[[gnu::flatten]] View Builder::allocate(View view) {
   view.buffer = new_buffer(view.bytes());
   view.offset = {};
   return view;
 }
 
-Kv Builder::allocate(Kv kv) {
+[[gnu::flatten]] Kv Builder::allocate(Kv kv) {
   const BufferId buffer = new_buffer(kv.k.bytes() + kv.v.bytes());
   Bytes offset;
   place(kv.k, buffer, offset);
@@ -62,7 +62,7 @@ std::array<Kv, 2> Builder::allocate(const Kv& first, const Kv& second) {
   return both;
 }
 
-void Builder::release(const View& view) {
+[[gnu::flatten]] void Builder::release(const View& view) {
   host(Release{view.buffer, sizes_[view.buffer]});
   unused_.push_back(view.buffer);
 }
@@ -114,7 +114,7 @@ Kv Builder::copied(const Kv& from, const Kv& like) {
   return to;
 }
 
-Ticket Builder::exchange(Stream stream, Group communicator, bool paired) {
+[[gnu::flatten]] Ticket Builder::exchange(Stream stream, Group communicator, bool paired) {
   if (sends_.empty() && receives_.empty()) return {};
   const Exchange exchange{communicator, paired, {}, {}};
   // Ungrouped calls to one peer share its stream, so they run in turn: the lower rank sends first.

@@ -26,7 +26,7 @@ class PeerWorkload final : public TaskSource {
  public:
   PeerWorkload(Pattern pattern, int ranks) : pattern_(pattern), ranks_(ranks), steps_(ranks) {}
 
-  bool next(int rank, Batch& batch) override {
+  [[gnu::flatten]] bool next(int rank, Batch& batch) override {
     const std::uint32_t step = steps_[rank]++;
     return pattern_ == Pattern::ring ? ring_step(rank, step, batch)
                                      : exchange_step(rank, step, batch);
@@ -38,13 +38,11 @@ class PeerWorkload final : public TaskSource {
     const auto steps = static_cast<std::uint32_t>(ranks_);
     if (step == steps) return false;
     if (step + 1 < steps) {
-      batch.tasks.push_back(
-          {.kind = TaskKind::exchange, .stream = 1, .after = {0, step}, .sends = 1, .receives = 1});
-      batch.sends.push_back({rank + 1 == ranks_ ? 0 : rank + 1, rank, mebibytes(32)});
-      batch.receives.push_back({rank == 0 ? ranks_ - 1 : rank - 1, mebibytes(32)});
+      batch.tasks.emplace_back() = {.kind = TaskKind::exchange, .stream = 1, .after = {0, step}, .sends = 1, .receives = 1};
+      batch.sends.emplace_back() = {rank + 1 == ranks_ ? 0 : rank + 1, rank, mebibytes(32)};
+      batch.receives.emplace_back() = {rank == 0 ? ranks_ - 1 : rank - 1, mebibytes(32)};
     }
-    batch.tasks.push_back(
-        {.kind = TaskKind::kernel, .after = {1, step}, .duration = to_ticks(microseconds(400))});
+    batch.tasks.emplace_back() = {.kind = TaskKind::kernel, .after = {1, step}, .duration = to_ticks(microseconds(400))};
     return true;
   }
 
