@@ -13,6 +13,7 @@ constexpr int kSpanningChannels = 16;
 constexpr int kPcieChannels = 4;
 constexpr int kMostSms = 64;
 constexpr int kMostPairedRanks = 128;
+constexpr int kMostPairedOnAGraph = 64;
 constexpr int kChannelsPerNic = 4;
 constexpr double kNicRatePerChannel = 14e9;
 // NCCL's rules are known up to 800 Gb/s. A faster NIC is taken to get faster channels rather than
@@ -165,7 +166,7 @@ void Nccl::finish_exchange(int rank, int most_sms, Task& task, Batch& batch) con
       static_cast<float>(std::min(1.0, kMemoryPasses * rate / cluster_.gpu.memory_bandwidth.value));
 }
 
-void Nccl::finish_all_to_all(int rank, const Communicator& communicator, bool native, bool summed,
+void Nccl::finish_all_to_all(int rank, const Communicator& communicator, bool native, bool even,
                              Task& task, Batch& batch) const {
   if (native) {
     for (Send& send : std::span(batch.sends).last(task.sends))
@@ -173,8 +174,15 @@ void Nccl::finish_all_to_all(int rank, const Communicator& communicator, bool na
     task.sms = kNativeSms;
   }
   finish_exchange(rank, native ? kNativeSms : communicator.channels, task, batch);
-  if (summed && cluster_.fabric != Fabric::graph)
-    sum_by_port(rank, communicator, native, task, batch);
+  const bool is_graph = cluster_.fabric == Fabric::graph;
+  const int most_paired = is_graph ? kMostPairedOnAGraph : even ? kMostPairedRanks : 0;
+  if (communicator.group.size <= most_paired) return;
+  if (!is_graph) sum_by_port(rank, communicator, native, task, batch);
+  batch.receives.resize(batch.receives.size() - task.receives);
+  task.kind = TaskKind::collective;
+  task.summed = is_graph;
+  task.group = communicator.group;
+  task.receives = 0;
 }
 
 void Nccl::sum_by_port(int rank, const Communicator& communicator, bool native, Task& task,
@@ -222,17 +230,13 @@ void Nccl::sum_by_port(int rank, const Communicator& communicator, bool native, 
     add({receive.peer, exit, receive.bytes, kNativeRate, delay, RoutePart::inbound});
   }
   batch.sends.resize(batch.sends.size() - task.sends);
-  batch.receives.resize(batch.receives.size() - task.receives);
   for (Sum& sum : sums) {
     if (sum.seconds > 0)
       sum.send.most_per_second = static_cast<float>(
           std::min<double>(kNativeRate, static_cast<double>(sum.send.bytes.value) / sum.seconds));
     batch.sends.push_back(sum.send);
   }
-  task.kind = TaskKind::collective;
-  task.group = communicator.group;
   task.sends = static_cast<std::int32_t>(sums.size());
-  task.receives = 0;
 }
 
 std::optional<Nccl::Shift> Nccl::as_shift(int rank, const Exchange& exchange, const Step& step) {
@@ -243,9 +247,14 @@ std::optional<Nccl::Shift> Nccl::as_shift(int rank, const Exchange& exchange, co
   const std::span<const Message> out = step.messages_in(exchange.sends);
   const std::span<const Message> in = step.messages_in(exchange.receives);
   if (out.front().peer != out.back().peer || in.front().peer != in.back().peer) return std::nullopt;
-  return Shift{rank, out.front().peer, in.front().peer,
-               {out.front().region.size, out.back().region.size, in.front().region.size, in.back().region.size},
-               messages, exchange.communicator, exchange.paired};
+  return Shift{rank,
+               out.front().peer,
+               in.front().peer,
+               {out.front().region.size, out.back().region.size, in.front().region.size,
+                in.back().region.size},
+               messages,
+               exchange.communicator,
+               exchange.paired};
 }
 
 void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch) {
@@ -262,7 +271,8 @@ void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& tas
   batch.receives.push_back(priced.receive);
 }
 
-void Nccl::price_messages(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch) {
+void Nccl::price_messages(int rank, const Exchange& exchange, const Step& step, Task& task,
+                          Batch& batch) {
   // Messages to one peer follow each other on the same channels, and so are one flow.
   const auto for_each_peer = [&](Range range, auto take) {
     const std::span<const Message> messages = step.messages_in(range);
@@ -290,7 +300,7 @@ void Nccl::price_messages(int rank, const Exchange& exchange, const Step& step, 
     receiving_sms += channels_for(between(peer), message);
   });
   if (exchange.all_to_all) {
-    return finish_all_to_all(rank, between(rank), exchange.native, true, task, batch);
+    return finish_all_to_all(rank, between(rank), exchange.native, false, task, batch);
   }
   // A send and a receive share their channels, unless they are paired or fall in different rounds.
   const bool separate =
@@ -319,7 +329,7 @@ void Nccl::price(int rank, const Collective& collective, Task& task, Batch& batc
   } else if (collective.kind == CollectiveKind::alltoall) {
     const Bytes block = collective.input.size / group.size;
     for (int i = 0; i < group.size; ++i) trade(group.rank(i), group.rank(i), block);
-    return finish_all_to_all(rank, all, false, group.size > kMostPairedRanks, task, batch);
+    return finish_all_to_all(rank, all, false, true, task, batch);
   } else {
     price_ring_or_tree(parameters_, cluster_, all, rank, collective.kind,
                        std::max(collective.input.size, collective.output.size), task, batch);

@@ -8,7 +8,8 @@
 //
 // An all-to-all of unequal parts, or among very many ranks, is summed at each port: one flow out
 // and one in for each way that its messages take. Its members then start and end together. Pair by
-// pair, n^2 flows would end one at a time, and each end would move all the others' rates.
+// pair, n^2 flows would end one at a time, and each end would move all the others' rates. A
+// written graph has no ports to sum at, so there a large all-to-all is summed on each link.
 //
 // A collective runs parallel rings or trees, one through each NIC that its members own, and is one
 // flow for each hop. Its latency is a base plus one hop for each step, and its algorithm and
@@ -86,11 +87,12 @@ class Nccl {
   };
 
   static std::optional<Shift> as_shift(int rank, const Exchange& exchange, const Step& step);
-  [[gnu::noinline]] void price_messages(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch);
+  [[gnu::noinline]] void price_messages(int rank, const Exchange& exchange, const Step& step,
+                                        Task& task, Batch& batch);
   void add_send(int rank, int peer, Bytes bytes, Bytes message, const Communicator& communicator,
                 Task& task, Batch& batch) const;
   // Both rework the task's sends and receives. `native` lifts the channels' limits.
-  void finish_all_to_all(int rank, const Communicator& communicator, bool native, bool summed,
+  void finish_all_to_all(int rank, const Communicator& communicator, bool native, bool even,
                          Task& task, Batch& batch) const;
   void sum_by_port(int rank, const Communicator& communicator, bool native, Task& task,
                    Batch& batch) const;

@@ -241,11 +241,16 @@ class Engine {
       }
       if (&member != &state) member.stop_waiting(now_, state);
       ++member.flowing;
-      open += part->task.sends;
       for (const Send& send : part->sends.all()) {
-        flows_.open(now_, send, {member.rank, group.first, stream, true});
+        if (part->task.summed) {
+          flows_.add_to_sums(member.rank, send);
+        } else {
+          flows_.open(now_, send, {member.rank, group.first, stream, true});
+          ++open;
+        }
       }
     }
+    open += flows_.open_sums(now_, {group.first, group.first, stream, true});
     leader.front->open = open;
     if (open == 0) end_collective(leader.front->task);
   }

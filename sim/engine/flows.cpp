@@ -1,6 +1,7 @@
 #include "sim/engine/flows.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace ringcast {
 namespace {
@@ -60,7 +61,6 @@ void Flows::widen_routes(std::size_t hops) {
 
 FlowId Flows::new_flow() {
   if (unused_.empty()) make_room();
-  --expected_;
   const FlowId id = unused_.back();
   unused_.pop_back();
   return id;
@@ -87,22 +87,55 @@ void Flows::open(Tick now, const Send& send, Ends ends) {
   if (path.peer != send.peer || path.exit != send.exit || send.part != RoutePart::whole) {
     find_path(ends.sender, send, path);
   }
-  const FlowId id = new_flow();
+  --expected_;
   const auto limit = static_cast<std::int64_t>(send.most_per_second);
-  const std::int64_t ceiling = limit > 0 ? std::min(path.capacity, limit) : path.capacity;
-  const std::span<const LinkId> route(path.route.links.data(), path.route.links.size());
+  open_on(now, {path.route.links.data(), path.route.links.size()}, send.delay + path.latency,
+          send.bytes, limit > 0 ? std::min(path.capacity, limit) : path.capacity, ends);
+}
+
+void Flows::add_to_sums(int sender, const Send& send) {
+  --expected_;
+  if (send.bytes.value == 0) return;
+  LastPath& path = last_paths_[2 * lanes_.run_of(sender)];
+  find_path(sender, send, path);
+  sums_.resize(channels_.size());
+  const double limit = send.most_per_second > 0 ? send.most_per_second : kUnlimited;
+  for (const LinkId link : path.route.links) {
+    Sum& sum = sums_[link];
+    if (sum.bytes.value == 0) summed_.push_back(link);
+    sum = {sum.bytes + send.bytes, std::max(sum.delay, send.delay + path.latency),
+           std::max(sum.seconds, static_cast<double>(send.bytes.value) / limit)};
+  }
+}
+
+int Flows::open_sums(Tick now, Ends ends) {
+  for (const LinkId& link : summed_) {
+    const Sum sum = std::exchange(sums_[link], {});
+    const double limit = std::min(static_cast<double>(channels_[link].capacity),
+                                  std::ceil(static_cast<double>(sum.bytes.value) / sum.seconds));
+    open_on(now, {&link, 1}, sum.delay, sum.bytes, static_cast<std::int64_t>(limit), ends);
+  }
+  return static_cast<int>(std::exchange(summed_, {}).size());
+}
+
+void Flows::open_on(Tick now, std::span<const LinkId> route, Tick delay, Bytes bytes,
+                    std::int64_t ceiling, Ends ends) {
+  const FlowId id = new_flow();
   LinkId* place = links_.data() + id * most_hops_;
   bool alone = true;
   for (const LinkId link : route) {
     Usage& usage = usages_[*place++ = link];
-    usage.carried += send.bytes;
+    usage.carried += bytes;
     if (usage.opened++ == 0) continue;
     alone = false;
     if (usage.alone != kNoFlow) end_solitude(now, usage.alone);
   }
-  const Flow flow{static_cast<double>(send.bytes.value),    per_tick(ceiling),
-                  now + send.delay + path.latency,          ceiling,
-                  static_cast<std::uint16_t>(route.size()), alone};
+  const Flow flow{static_cast<double>(bytes.value),
+                  per_tick(ceiling),
+                  now + delay,
+                  ceiling,
+                  static_cast<std::uint16_t>(route.size()),
+                  alone};
   flows_[id] = flow;
   ends_[id] = ends;
   if (!alone) return events_.push(flow.since, {EventKind::flow_starts, id});

@@ -37,6 +37,10 @@ class Flows {
 
   // The flow takes no bandwidth until its latency has passed.
   void open(Tick now, const Send& send, Ends ends);
+  // Instead, adds the send to a sum on each link of its route. Then opens those, and counts them.
+  void add_to_sums(int sender, const Send& send);
+  int open_sums(Tick now, Ends ends);
+
   void start(FlowId id);
   // Ends the flow if its event still holds.
   bool finish(Tick now, FlowId id);
@@ -92,6 +96,12 @@ class Flows {
     Route route;
   };
 
+  struct Sum {
+    Bytes bytes;
+    Tick delay = 0;
+    double seconds = 0;  // That its slowest send needs at its own limit.
+  };
+
   // All that a flow with its links to itself touches of one.
   struct Usage {
     Bytes carried;
@@ -129,6 +139,8 @@ class Flows {
   }
   [[gnu::noinline]] void find_path(int sender, const Send& send, LastPath& path);
   [[gnu::noinline]] void widen_routes(std::size_t hops);
+  void open_on(Tick now, std::span<const LinkId> route, Tick delay, Bytes bytes,
+               std::int64_t ceiling, Ends ends);
   FlowId new_flow();
   [[gnu::noinline]] void make_room();
   [[gnu::noinline]] void end_solitude(Tick now, FlowId id);
@@ -152,6 +164,9 @@ class Flows {
   std::vector<Usage> usages_;
   std::vector<Spare> spares_;
   std::vector<LastPath> last_paths_;  // Two for each sender, for even and odd streams.
+
+  std::vector<Sum> sums_;  // By link.
+  std::vector<LinkId> summed_;
 
   // These four are by flow.
   std::vector<Flow> flows_;

@@ -54,6 +54,7 @@ struct Task {
   Activity activity = Activity::attention;  // Of a kernel.
   bool urgent = true;                       // A transfer that may start beside a running kernel.
   bool persistent = false;                  // A kernel that gives no SM up until it ends.
+  bool summed = false;  // A collective whose sends are one flow on each link that they cross.
   Ticket after;
   std::int32_t host = 0;  // Ticks that the host spends before it can issue the next task.
 

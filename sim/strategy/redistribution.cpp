@@ -26,7 +26,7 @@ Redistribution::Redistribution(const Ownership& ownership, std::vector<std::vect
   for (int receiver = 0; receiver < size; ++receiver) {
     ownership.for_each_part(wanted_[receiver], [&](int owner, Range part) {
       const int source = source_of_(receiver, owner);
-      rows_[source * wanted_.size() + receiver] += static_cast<std::int32_t>(part.size());
+      rows_[receiver * wanted_.size() + source] += static_cast<std::int32_t>(part.size());
       if (source == receiver) return;
       outgoing[source] += part.size();
       incoming[receiver] += part.size();

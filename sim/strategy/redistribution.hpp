@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/strategy/part.hpp"
+#include "sim/support/gallop.hpp"
 
 namespace ringcast {
 
@@ -14,14 +15,14 @@ class Ownership {
  public:
   explicit Ownership(std::span<const TokenSet* const> shards);
 
-  // Calls `visit(member, part)` for each held part of `tokens`, in token order.
+  // Calls `visit(member, part)` for each held part of `tokens`, which are in order.
   template <class Visit>
   void for_each_part(std::span<const Range> tokens, Visit visit) const {
+    auto first = parts_.begin();
     for (const Range range : tokens) {
-      auto held = std::partition_point(parts_.begin(), parts_.end(), [&](const Held& part) {
-        return part.tokens.end <= range.begin;
-      });
-      for (; held != parts_.end() && held->tokens.begin < range.end; ++held) {
+      first = gallop(first, parts_.end(),
+                     [&](const Held& part) { return part.tokens.end <= range.begin; });
+      for (auto held = first; held != parts_.end() && held->tokens.begin < range.end; ++held) {
         visit(held->member, held->tokens.within(range));
       }
     }
@@ -75,7 +76,7 @@ class Redistribution {
   };
 
   [[nodiscard]] Index rows(int source, int receiver) const {
-    return rows_[static_cast<std::size_t>(source) * wanted_.size() + receiver];
+    return rows_[static_cast<std::size_t>(receiver) * wanted_.size() + source];
   }
   [[nodiscard]] Runs between(std::span<const int> sources, std::span<const int> receivers) const;
   InFlight start(Builder& builder, Group group, const Kv& from, bool casts, Stream stream,

@@ -1,5 +1,7 @@
 #include "sim/strategy/staged.hpp"
 
+#include <numeric>
+
 #include "sim/strategy/kernel_call.hpp"
 #include "sim/support/random.hpp"
 #include "sim/workload/cut.hpp"
@@ -23,11 +25,21 @@ std::vector<std::vector<Range>> deal_into_stages(const std::vector<Range>& keys,
       pieces.push_back(range.within({begin, begin + size}));
     }
   }
-  Random(kPieceSeed).shuffle(pieces);
-  std::vector<std::vector<Range>> dealt;
-  for (int stage = 0; stage < stages; ++stage) {
-    dealt.push_back(united({pieces.begin() + ceil_div(std::ssize(pieces) * stage, stages),
-                            pieces.begin() + ceil_div(std::ssize(pieces) * (stage + 1), stages)}));
+  std::vector<Index> order(pieces.size());
+  std::iota(order.begin(), order.end(), 0);
+  Random(kPieceSeed).shuffle(order);
+  std::vector<int> stage_of(pieces.size());
+  for (Index place = 0; place < std::ssize(order); ++place) {
+    stage_of[order[place]] = static_cast<int>(place * stages / std::ssize(order));
+  }
+  std::vector<std::vector<Range>> dealt(stages);
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    std::vector<Range>& stage = dealt[stage_of[i]];
+    if (!stage.empty() && stage.back().end == pieces[i].begin) {
+      stage.back().end = pieces[i].end;
+    } else {
+      stage.push_back(pieces[i]);
+    }
   }
   return dealt;
 }
@@ -50,21 +62,32 @@ std::vector<Range> remote_keys(const Mask& mask, std::span<const Run> queries) {
 
 StagedPlan::StagedPlan(const Problem& problem, std::vector<const TokenSet*> shards, int stages,
                        int node_members)
-    : ownership_(shards), stages_(stages) {
+    : mask_(problem.mask),
+      tiling_(problem.tiling),
+      shards_(std::move(shards)),
+      ownership_(shards_),
+      stages_(stages),
+      work_(shards_.size()) {
   std::vector<std::vector<std::vector<Range>>> wanted(stages);
-  for (const TokenSet* shard : shards) {
-    const Runs queries = shard->runs();
-    local_work_.push_back(count_work(problem.mask, queries, queries, problem.tiling, {}));
-    auto dealt = deal_into_stages(remote_keys(problem.mask, queries), stages);
-    for (int stage = 0; stage < stages; ++stage) {
-      stages_[stage].work.push_back(
-          count_work(problem.mask, queries, runs_of(dealt[stage]), problem.tiling, {}));
-      wanted[stage].push_back(std::move(dealt[stage]));
-    }
+  for (const TokenSet* shard : shards_) {
+    auto dealt = deal_into_stages(remote_keys(mask_, shard->runs()), stages);
+    for (int stage = 0; stage < stages; ++stage) wanted[stage].push_back(std::move(dealt[stage]));
   }
   for (int stage = 0; stage < stages; ++stage) {
     route(stages_[stage], std::move(wanted[stage]), node_members);
   }
+}
+
+const std::vector<Work>& StagedPlan::work(int member) const {
+  std::vector<Work>& work = work_[member];
+  if (!work.empty()) return work;
+  const Runs queries = shards_[member]->runs();
+  work.push_back(count_work(mask_, queries, queries, tiling_, {}));
+  for (const Stage& stage : stages_) {
+    work.push_back(
+        count_work(mask_, queries, stage.to_members->wanted(member).runs(), tiling_, {}));
+  }
+  return work;
 }
 
 void StagedPlan::route(Stage& stage, std::vector<std::vector<Range>> wanted,
@@ -107,7 +130,6 @@ void StagedAttention::cast_ahead(const Kv& own, std::size_t through_stage) {
       held = stage.across_nodes->finish_cast(b, group_, first);
     }
     casts_.push_back(stage.to_members->start_cast(b, group_, held, kInnerKvStream, native));
-
     b.use_stream(kMainStream);
   }
   b.fuse(false);
@@ -136,7 +158,6 @@ void StagedAttention::start_reduce(const Stage& stage, const Kv& gradients) {
     stage.to_members->finish_reduce(b, group_, reduce_->second, of_node);
     reduce_.emplace(&*stage.across_nodes, stage.across_nodes->start_reduce(
                                               b, group_, of_node, kOuterGradientStream, native));
-
     b.use_stream(kMainStream);
   }
   b.fuse(false);
@@ -161,11 +182,11 @@ Steps StagedAttention::forward(Tensors& tensors) {
   };
   const std::size_t stages = plan_.stages().size();
   cast_ahead(tensors.kv, habits().native_cast ? 0 : stages);
-  attend(tensors.kv, plan_.local_work(self_));
+  attend(tensors.kv, plan_.work(self_).front());
   for (std::size_t stage = 0; stage < stages; ++stage) {
     const Kv kv = take_cast(stage);
     cast_ahead(tensors.kv, stage + 1);
-    if (const Work& work = plan_.stages()[stage].work[self_]; work.pairs > 0) attend(kv, work);
+    if (const Work& work = plan_.work(self_)[stage + 1]; work.pairs > 0) attend(kv, work);
     b.release(kv);
   }
   casts_.clear();
@@ -185,13 +206,13 @@ Steps StagedAttention::backward(Tensors& tensors) {
     return part.dkv;
   };
   cast_ahead(tensors.kv, 0);
-  const Kv local = attend(tensors.kv, plan_.local_work(self_));
+  const Kv local = attend(tensors.kv, plan_.work(self_).front());
   const Kv dkv = GradientSum<Kv>(b, local, local).finish(DataType::fp32);
   for (std::size_t index = 0; index < plan_.stages().size(); ++index) {
     const Stage& stage = plan_.stages()[index];
     const Kv kv = take_cast(index);
     cast_ahead(tensors.kv, index + 1);
-    const Work& work = stage.work[self_];
+    const Work& work = plan_.work(self_)[index + 1];
     const Kv gradients = work.pairs > 0 ? attend(kv, work) : b.allocate(kv);
     b.release(kv);
     finish_reduce(dkv);

@@ -21,7 +21,6 @@ class StagedPlan {
     // If there is one, keys first go once to each node that wants them, along their owner's rail.
     std::optional<Redistribution> across_nodes;
     std::optional<Redistribution> to_members;
-    std::vector<Work> work;
   };
 
   // With `node_members` above 1, casts take two hops.
@@ -29,14 +28,18 @@ class StagedPlan {
              int node_members);
 
   [[nodiscard]] const std::deque<Stage>& stages() const { return stages_; }
-  [[nodiscard]] const Work& local_work(int member) const { return local_work_[member]; }
+  // On the member's own keys, and then on each stage's. A plan asks for only a few members'.
+  [[nodiscard]] const std::vector<Work>& work(int member) const;
 
  private:
   void route(Stage& stage, std::vector<std::vector<Range>> wanted, int node_members) const;
 
+  const Mask& mask_;
+  Tiling tiling_;
+  std::vector<const TokenSet*> shards_;
   Ownership ownership_;
-  std::vector<Work> local_work_;
   std::deque<Stage> stages_;
+  mutable std::vector<std::vector<Work>> work_;
 };
 
 class StagedAttention final : public Part {

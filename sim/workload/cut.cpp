@@ -2,17 +2,24 @@
 
 #include <boost/container/small_vector.hpp>
 
+#include "sim/support/gallop.hpp"
+
 namespace ringcast {
 namespace {
 
 // The runs that may hold some of `tokens`.
 std::span<const Run> overlapping(std::span<const Run> runs, Range tokens) {
   if (runs.empty() || runs.front().stride > 1) return runs;
-  const auto begin = std::partition_point(
-      runs.begin(), runs.end(), [&](const Run& run) { return run.last() < tokens.begin; });
-  const auto end = std::partition_point(begin, runs.end(),
-                                        [&](const Run& run) { return run.first < tokens.end; });
-  return {begin, end};
+  const auto begin = gallop(runs.begin(), runs.end(),
+                            [&](const Run& run) { return run.first + run.count <= tokens.begin; });
+  return {begin, gallop(begin, runs.end(), [&](const Run& run) { return run.first < tokens.end; })};
+}
+
+// Drops the runs before `tokens` from what is left of `all`. Slices mostly come in order, so that
+// makes the next search short.
+void skip_to(Range tokens, std::span<const Run> all, std::span<const Run>& left) {
+  if (left.data() != all.data() && (left.data() - 1)->last() >= tokens.begin) left = all;
+  left = {overlapping(left, tokens).begin(), left.end()};
 }
 
 boost::container::small_vector<Range, 2> rows_holding(std::span<const Run> runs, Range tokens) {
@@ -44,10 +51,26 @@ void append_joined(Slice piece, std::size_t first_of_slice, std::vector<Slice>& 
   local.push_back(piece);
 }
 
+// Widens the last piece, a rectangle, over the next runs of keys that all its queries see. Piece by
+// piece, that would be most of the cost of a causal mask on thousands of runs.
+const Run* widen(const Run* next, const Run* end, Range seen_by_all, std::span<Slice> pieces) {
+  Slice& last = pieces.back();
+  // It stops where it may come to join the piece before.
+  const Index meets = pieces.size() > 1 ? pieces[pieces.size() - 2].keys.end : -2;
+  const Index stop = last.keys.end <= meets + 1 ? meets - 1 : kUnbounded;
+  for (; next != end && next->row == last.keys.end && next->rows().end < stop &&
+         next->first >= seen_by_all.begin && next->last() < seen_by_all.end;
+       ++next) {
+    last.keys.end += next->count;
+  }
+  last = Slice{last.queries, last.keys}.tightened();
+  return next;
+}
+
 }  // namespace
 
-void cut_slice(const Slice& slice, std::span<const Run> queries, std::span<const Run> keys,
-               std::vector<Slice>& local) {
+[[gnu::flatten]] void cut_slice(const Slice& slice, std::span<const Run> queries,
+                                std::span<const Run> keys, std::vector<Slice>& local) {
   if (slice.is_rectangle()) {
     const auto key_rows = rows_holding(keys, slice.keys);
     for (const Range query_rows : rows_holding(queries, slice.queries)) {
@@ -60,8 +83,11 @@ void cut_slice(const Slice& slice, std::span<const Run> queries, std::span<const
     const Run q = query_run.within(slice.queries);
     if (q.count == 0) continue;
     const Range seen = slice.keys_of({q.first, q.last() + 1});
-    for (const Run& key_run : overlapping(keys, seen)) {
-      const Run k = key_run.within(seen);
+    const Range seen_by_all = seen.within({q.last() + slice.lowest, q.first + slice.highest + 1});
+    const std::span<const Run> key_runs = overlapping(keys, seen);
+    const Run* const end = key_runs.data() + key_runs.size();
+    for (const Run* next = key_runs.data(); next != end;) {
+      const Run k = (next++)->within(seen);
       // Tokens differ by (k.first - q.first) + stride * (rows apart from the runs' starts).
       const Index tokens_apart = k.first - q.first;
       const Index rows_apart = k.row - q.row;
@@ -69,7 +95,11 @@ void cut_slice(const Slice& slice, std::span<const Run> queries, std::span<const
           Slice{q.rows(), k.rows(), rows_apart - floor_div(tokens_apart - slice.lowest, q.stride),
                 rows_apart + floor_div(slice.highest - tokens_apart, q.stride)}
               .tightened();
-      if (!piece.queries.empty()) append_joined(piece, first_of_slice, local);
+      if (piece.queries.empty()) continue;
+      append_joined(piece, first_of_slice, local);
+      if (next != end && local.back().queries == q.rows() && local.back().is_rectangle()) {
+        next = widen(next, end, seen_by_all, std::span(local).subspan(first_of_slice));
+      }
     }
   }
 }
@@ -77,7 +107,16 @@ void cut_slice(const Slice& slice, std::span<const Run> queries, std::span<const
 std::vector<Slice> cut(std::span<const Slice> mask, std::span<const Run> queries,
                        std::span<const Run> keys) {
   std::vector<Slice> local;
-  for (const Slice& slice : mask) cut_slice(slice, queries, keys, local);
+  std::span<const Run> queries_left = queries;
+  std::span<const Run> keys_left = keys;
+  for (const Slice& slice : mask) {
+    skip_to(slice.queries, queries, queries_left);
+    if (queries_left.empty() ||
+        (queries_left.front().stride == 1 && queries_left.front().first >= slice.queries.end))
+      continue;
+    skip_to(slice.keys, keys, keys_left);
+    cut_slice(slice, queries_left, keys_left, local);
+  }
   return local;
 }
 

@@ -46,10 +46,11 @@ TileLoad shared_grid_load(std::span<const Slice> slices, TileShape shape, bool t
   std::vector<std::tuple<Index, Index, Index, bool>> strips;
   for (const Slice& slice : slices) {
     walk_blocks(transpose ? slice.transposed() : slice, shape, 0, 0, [&](Index block, Range tiles) {
-      strips.emplace_back(block, tiles.begin, tiles.end, !slice.is_rectangle());
+      const std::tuple strip(block, tiles.begin, tiles.end, !slice.is_rectangle());
+      if (strips.empty() || strips.back() != strip) strips.push_back(strip);
     });
   }
-  std::sort(strips.begin(), strips.end());
+  if (!std::is_sorted(strips.begin(), strips.end())) std::sort(strips.begin(), strips.end());
   TileLoad load;
   for (auto strip = strips.begin(); strip != strips.end();) {
     Index length = 0;

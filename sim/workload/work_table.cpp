@@ -28,6 +28,21 @@ std::vector<int> class_edges(const Slice& slice, const Layout& layout) {
   return edges;
 }
 
+std::vector<bool> class_starts(std::span<const Slice> slices, const Layout& layout) {
+  std::vector<bool> starts(layout.shards() + 1);
+  starts.front() = starts.back() = true;
+  for (const Slice& slice : slices) {
+    for (const int edge : class_edges(slice, layout)) starts[edge] = true;
+  }
+  return starts;
+}
+
+std::vector<Runs> runs_of_shards(const Layout& layout) {
+  std::vector<Runs> runs(layout.shards());
+  for (int shard = 0; shard < layout.shards(); ++shard) runs[shard] = layout.runs(shard);
+  return runs;
+}
+
 // A layout covers the whole sequence, or whole documents of a mask that has its slices in order.
 std::span<const Slice> slices_of(const Mask& mask, Range tokens) {
   const std::vector<Slice>& all = mask.slices();
@@ -49,10 +64,16 @@ Runs side_of(const Slice& slice, Range side, const Layout& layout, int shard) {
 }  // namespace
 
 WorkTable::WorkTable(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads) {
-  if (is_block_sparse(mask.spec().kind) || tiling.grid != TileGrid::per_slice) {
-    fill_by_pairs(mask, layout, tiling, kv_heads);
+  if (is_block_sparse(mask.spec().kind)) {
+    fill_by_blocks(mask, layout, tiling, kv_heads);
   } else {
-    fill_by_slices(slices_of(mask, layout.tokens()), layout, tiling);
+    const std::span<const Slice> slices = slices_of(mask, layout.tokens());
+    set_classes(class_starts(slices, layout));
+    if (tiling.grid == TileGrid::per_slice) {
+      fill_by_slices(slices, layout, tiling);
+    } else {
+      fill_by_pairs(mask, layout, tiling);
+    }
   }
   for (int shard = 0; shard < layout.shards() && dense_; ++shard) {
     for (int other = 0; other < layout.shards() && dense_; ++other) {
@@ -71,12 +92,6 @@ void WorkTable::set_classes(const std::vector<bool>& starts_class) {
 
 void WorkTable::fill_by_slices(std::span<const Slice> slices, const Layout& layout,
                                const Tiling& tiling) {
-  std::vector<bool> starts_class(layout.shards() + 1);
-  starts_class.front() = starts_class.back() = true;
-  for (const Slice& slice : slices) {
-    for (const int edge : class_edges(slice, layout)) starts_class[edge] = true;
-  }
-  set_classes(starts_class);
   for (const Slice& slice : slices) add_slice(slice, layout, tiling);
 
   // The rows hold differences so far.
@@ -133,7 +148,8 @@ void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling
   }
 }
 
-void WorkTable::add_to_row(int row, int first_column, int end_column, const Work& work) {
+[[gnu::flatten]] void WorkTable::add_to_row(int row, int first_column, int end_column,
+                                            const Work& work) {
   cells_[cell(row, first_column)].add_sums(work);
   cells_[cell(row, end_column)].add_sums(work, -1);
   // A maximum cannot be kept as differences, but few slices are longer than one tile a shard.
@@ -144,21 +160,24 @@ void WorkTable::add_to_row(int row, int first_column, int end_column, const Work
   }
 }
 
-void WorkTable::fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling,
-                              Range kv_heads) {
+// On one grid, a slice's tiles depend on all the rows before it, so each cell is cut on its own.
+void WorkTable::fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling) {
+  const std::vector<Runs> runs = runs_of_shards(layout);
+  std::vector<bool> filled(cells_.size());
+  for (int q = 0; q < layout.shards(); ++q) {
+    for (int k = 0; k < layout.shards(); ++k) {
+      const std::size_t index = cell(class_of_[q], column(q, k));
+      if (!filled[index]) cells_[index] = count_work(mask, runs[q], runs[k], tiling, {});
+      filled[index] = true;
+    }
+  }
+}
+
+void WorkTable::fill_by_blocks(const Mask& mask, const Layout& layout, const Tiling& tiling,
+                               Range kv_heads) {
   const int shards = layout.shards();
   set_classes(std::vector<bool>(shards + 1, true));
-  std::vector<Runs> runs(shards);
-  for (int shard = 0; shard < shards; ++shard) runs[shard] = layout.runs(shard);
-
-  if (!is_block_sparse(mask.spec().kind)) {
-    for (int q = 0; q < shards; ++q) {
-      for (int k = 0; k < shards; ++k) {
-        cells_[cell(q, column(q, k))] = count_work(mask, runs[q], runs[k], tiling, kv_heads);
-      }
-    }
-    return;
-  }
+  const std::vector<Runs> runs = runs_of_shards(layout);
   std::vector<std::vector<BlockPiece>> queries(shards);
   for (Index head = kv_heads.begin; head < kv_heads.end; ++head) {
     const BlockMap& map = mask.block_maps()[head];

@@ -39,7 +39,8 @@ class WorkTable {
   void fill_by_slices(std::span<const Slice> slices, const Layout& layout, const Tiling& tiling);
   void add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling);
   void add_to_row(int row, int first_column, int end_column, const Work& work);
-  void fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads);
+  void fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling);
+  void fill_by_blocks(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads);
 
   std::vector<int> class_of_;
   std::size_t columns_ = 0;

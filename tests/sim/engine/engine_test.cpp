@@ -91,6 +91,16 @@ TEST_CASE("a rank's time splits into waiting for its peer, transfer and its own 
   }
 }
 
+TEST_CASE("a summed collective takes as long as its busiest link, or its slowest send") {
+  const auto [limit, expected] = GENERATE(table<float, double>({{0, 302}, {100e9, 452}}));
+  Scripted script(2);
+  for (const int rank : {0, 1}) {
+    const std::vector<Send> sends(rank == 0 ? 3 : 1, {1 - rank, rank, kHundredMicroseconds, limit});
+    script.collective(rank, {.summed = true, .group = {0, 1, 2}}, sends);
+  }
+  CHECK_THAT(run_us(script), near(expected, 1e-5));
+}
+
 TEST_CASE("a deadlock says who waits for whom") {
   Scripted script(2);
   for (const int rank : {0, 1}) {

@@ -20,6 +20,10 @@ class Scripted final : public TaskSource {
     program.sends.insert(program.sends.end(), sends.begin(), sends.end());
     program.receives.insert(program.receives.end(), receives.begin(), receives.end());
   }
+  void collective(int rank, const Task& task, const std::vector<Send>& sends) {
+    exchange(rank, task, sends, {});
+    programs_[rank].tasks.back().kind = TaskKind::collective;
+  }
 
   bool next(int rank, Batch& batch) override {
     batch = std::exchange(programs_[rank], {});

@@ -161,6 +161,23 @@ TEST_CASE("a zigzag shard's own causal mask is one triangle") {
   CHECK(local[0] == Slice{{0, 8}, {0, 8}, -7, 0});
 }
 
+TEST_CASE("a band on many scattered runs of keys is cut into exactly its pairs") {
+  Random random(GENERATE(range(0, 40)));
+  const auto scattered = [&](Index longest) {
+    Runs runs;
+    for (Index at = 0; at < 150; at += random.between(0, 3)) {
+      const Index count = std::min(random.between(1, longest), 150 - at);
+      append_run(runs, {std::exchange(at, at + count), count});
+    }
+    return runs;
+  };
+  const Runs queries = scattered(20);
+  const Runs keys = scattered(3);
+  const Mask mask({MaskKind::causal_sliding_window, 150, 150, random.between(20, 200)}, {}, 1);
+  const Tiling tiling{{8, 4}, {4, 8}};
+  check_shard_pair(mask, queries, keys, tiling, count_work(mask, queries, keys, tiling, {}));
+}
+
 TEST_CASE("pair counts stay exact at the longest sequence") {
   const Index tokens = Index{1} << 28;
   CHECK(Slice{{0, tokens}, {0, tokens}, -kUnbounded, 0}.pairs() == tokens / 2 * (tokens + 1));
