@@ -126,6 +126,7 @@ class Engine {
   // Starts all that the events of this tick allow, and only then shares out the links.
   void settle() {
     for (std::size_t next = 0; next < due_.size(); ++next) {  // NOLINT(*-loop-convert): it grows.
+      if (next + 2 < due_.size()) due_[next + 2]->prefetch_fronts();
       due_[next]->due = false;
       advance(*due_[next]);
     }

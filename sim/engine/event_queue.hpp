@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
-#include <queue>
+#include <deque>
+#include <utility>
 #include <vector>
 
 #include "sim/engine/task.hpp"
@@ -15,67 +18,80 @@ struct Event {
   std::int32_t subject;  // A flow or a rank.
 };
 
-// Ranks in step make thousands of events at the same tick, so the heap holds buckets of them.
+// A radix heap in base 64: an event waits under the highest digit in which its time differs from
+// the present. Ranks in step make thousands of events at one tick, which then leave as one list.
 class EventQueue {
  public:
-  [[nodiscard]] bool empty() const { return heap_.empty(); }
+  [[nodiscard]] bool empty() const { return levels_in_use_ == 0; }
 
+  // No earlier than the last tick that was popped.
   void push(Tick time, Event event) {
-    Entry& recent = recent_[slot(time)];
-    if (recent.time != time) open_bucket(time, recent);
-    buckets_[recent.bucket].push_back(event);
+    const auto bits = static_cast<std::uint64_t>(time);
+    const unsigned level = (std::bit_width((bits ^ now_) | 1U) - 1) / kBits;
+    const unsigned digit = (bits >> (level * kBits)) % kDigits;
+    Bucket*& bucket = buckets_[level][digit];
+    if (bucket == nullptr) bucket = open(level, digit, time);
+    if (time == bucket->first_time) {
+      bucket->events.push_back(event);
+    } else {
+      bucket->others.emplace_back(time, event);
+      bucket->earliest = std::min(bucket->earliest, time);
+    }
   }
 
-  // Replaces `events` with all those of the earliest tick.
+  // Replaces `events` with all those of the earliest tick, in the order of their pushing.
   Tick pop(std::vector<Event>& events) {
-    const Tick time = heap_.top().time;
-    if (Entry& recent = recent_[slot(time)]; recent.time == time) recent = {};
+    const int level = std::countr_zero(levels_in_use_);
+    std::uint64_t& digits = digits_in_use_[level];
+    Bucket& bucket = *std::exchange(buckets_[level][std::countr_zero(digits)], nullptr);
+    digits &= digits - 1;
+    if (digits == 0) levels_in_use_ &= levels_in_use_ - 1;
+
+    now_ = bucket.earliest;
     events.clear();
-    while (!heap_.empty() && heap_.top().time == time) {
-      std::vector<Event>& bucket = buckets_[heap_.top().bucket];
-      if (events.empty()) {
-        events.swap(bucket);
+    if (bucket.first_time == bucket.earliest) events.swap(bucket.events);
+    for (const Event event : bucket.events) push(bucket.first_time, event);
+    for (const auto& [time, event] : bucket.others) {
+      if (time == bucket.earliest) {
+        events.push_back(event);
       } else {
-        events.insert(events.end(), bucket.begin(), bucket.end());
+        push(time, event);
       }
-      bucket.clear();
-      if (bucket.capacity() > kLargestKeptBucket) bucket.shrink_to_fit();
-      unused_.push_back(heap_.top().bucket);
-      heap_.pop();
     }
-    return time;
+    bucket.events.clear();
+    bucket.others.clear();
+    bucket.next_unused = std::exchange(unused_, &bucket);
+    return bucket.earliest;
   }
 
  private:
-  static constexpr unsigned kSlotBits = 10;
-  static constexpr std::size_t kLargestKeptBucket = 1U << 15U;
+  static constexpr unsigned kBits = 6;
+  static constexpr unsigned kDigits = 1U << kBits;
+  static constexpr unsigned kLevels = 64 / kBits + 1;
 
-  struct Entry {
-    Tick time = -1;
-    std::int32_t bucket = 0;
-    bool operator<(const Entry& other) const {
-      return time > other.time;
-    }
+  struct Bucket {
+    Tick first_time = 0;  // Of the first event pushed, and so of all `events`.
+    Tick earliest = 0;
+    std::vector<Event> events;
+    std::vector<std::pair<Tick, Event>> others;
+    Bucket* next_unused = nullptr;
   };
 
-  [[gnu::noinline]] void open_bucket(Tick time, Entry& recent) {
-    if (unused_.empty()) {
-      unused_.push_back(static_cast<std::int32_t>(buckets_.size()));
-      buckets_.emplace_back();
-    }
-    recent = {time, unused_.back()};
-    unused_.pop_back();
-    heap_.push(recent);
+  Bucket* open(unsigned level, unsigned digit, Tick time) {
+    levels_in_use_ |= 1U << level;
+    digits_in_use_[level] |= std::uint64_t{1} << digit;
+    Bucket* bucket = unused_ != nullptr ? std::exchange(unused_, unused_->next_unused) : grow();
+    bucket->first_time = bucket->earliest = time;
+    return bucket;
   }
+  [[gnu::noinline]] Bucket* grow() { return &store_.emplace_back(); }
 
-  static std::size_t slot(Tick time) {
-    return static_cast<std::uint64_t>(time) * 0x9E3779B97F4A7C15U >> (64 - kSlotBits);
-  }
-
-  std::priority_queue<Entry> heap_;
-  std::vector<std::vector<Event>> buckets_;
-  std::vector<std::int32_t> unused_;
-  std::vector<Entry> recent_ = std::vector<Entry>(1U << kSlotBits);  // A bucket for a recent tick.
+  std::uint64_t now_ = 0;
+  unsigned levels_in_use_ = 0;
+  std::array<std::uint64_t, kLevels> digits_in_use_{};
+  std::array<std::array<Bucket*, kDigits>, kLevels> buckets_{};
+  Bucket* unused_ = nullptr;
+  std::deque<Bucket> store_;
 };
 
 }  // namespace ringcast

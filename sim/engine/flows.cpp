@@ -1,13 +1,24 @@
 #include "sim/engine/flows.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cmath>
+#include <memory>
+#include <numeric>
 
 namespace ringcast {
 namespace {
 
 constexpr std::size_t kShortList = 4;
 constexpr std::size_t kLongestRoute = (1U << 15U) - 1;
+
+// Faulting a crowded exchange's flows in, and finding their pages, would be a fifth of its time.
+void prefer_huge_pages(void* begin, std::size_t bytes) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+  if (std::align(kHugePage, kHugePage, begin, bytes) != nullptr)
+    madvise(begin, bytes, MADV_HUGEPAGE);
+}
 
 }  // namespace
 
@@ -72,7 +83,10 @@ void Flows::make_room() {
   const std::size_t room =
       size > flows_.capacity() ? size + std::max(size, expected_) : flows_.capacity();
   const auto grow = [&](auto& by_flow, std::size_t places) {
-    by_flow.reserve(room * places);
+    if (by_flow.capacity() < room * places) {
+      by_flow.reserve(room * places);
+      prefer_huge_pages(by_flow.data(), by_flow.capacity() * sizeof(by_flow[0]));
+    }
     by_flow.resize(size * places);
   };
   grow(flows_, 1);
@@ -190,9 +204,10 @@ bool Flows::finish(Tick now, FlowId id) {
     const bool could_fill = channel.can_fill();
     channel.demand -= flow.ceiling;
     if (could_fill && !channel.can_fill()) --fillable_;
-    const bool is_long = channel.flows.size() > kShortList;
-    if (could_fill || is_long) mark_changed(link);
-    if (is_long) {
+    // No flow gains by room on a link that held none back.
+    if (channel.is_bottleneck) mark_changed(link);
+    if (channel.flows.size() > kShortList) {
+      if (!std::exchange(channel.untidy, true)) untidy_.push_back(link);
       still_listed = true;
       continue;
     }
@@ -204,6 +219,22 @@ bool Flows::finish(Tick now, FlowId id) {
   if (still_listed) solved_in_[id] = kFinished;
   (still_listed ? finished_ : unused_).push_back(id);
   return true;
+}
+
+void Flows::unlist_finished() {
+  for (const LinkId link : untidy_) {
+    Channel& channel = channels_[link];
+    channel.untidy = false;
+    if (channel.flowing == 0) channel.flows.clear();
+    std::erase_if(channel.flows, [&](FlowId id) { return solved_in_[id] == kFinished; });
+  }
+  untidy_.clear();
+  unused_.insert(unused_.end(), finished_.begin(), finished_.end());
+  // After a crowded exchange, the next one gets its flows in the order of memory.
+  if (unused_.size() == flows_.size() && 16 * finished_.size() > flows_.size()) {
+    std::iota(unused_.rbegin(), unused_.rend(), 0);
+  }
+  finished_.clear();
 }
 
 void Flows::mark_changed(LinkId link) {

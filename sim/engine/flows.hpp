@@ -46,9 +46,10 @@ class Flows {
   bool finish(Tick now, FlowId id);
   [[nodiscard]] Ends ends(FlowId id) const { return ends_[id]; }
 
-  // A crowded exchange's flows lie all over memory, so loops ask for them this far ahead.
+  // A crowded exchange's flows lie all over memory, so loops ask for them this far ahead. GCC drops
+  // a call that only prefetches, unless it is inlined first.
   static constexpr std::size_t kAhead = 12;
-  void prefetch_finish(FlowId id) const {
+  [[gnu::always_inline]] void prefetch_finish(FlowId id) const {
     prefetch(id);
     __builtin_prefetch(&ends_[id]);
     __builtin_prefetch(&solved_in_[id]);
@@ -56,6 +57,7 @@ class Flows {
 
   // Call after all the starts and finishes of a tick.
   void rebalance(Tick now) {
+    if (!untidy_.empty()) unlist_finished();
     if (!changed_.empty()) solve(now);
   }
 
@@ -117,6 +119,8 @@ class Flows {
     std::int64_t lowest_ceiling = kUnlimited;  // No listed flow's is lower.
     std::int32_t flowing = 0;                  // Those listed that have not finished.
     bool changed = false;
+    bool is_bottleneck = false;  // Of some flow, at the last solve.
+    bool untidy = false;         // Finished flows are still listed.
     std::vector<FlowId> flows;
 
     [[nodiscard]] bool can_fill() const { return demand > capacity; }
@@ -133,7 +137,7 @@ class Flows {
   [[nodiscard]] std::span<LinkId> links_of(FlowId id) {
     return {links_.data() + static_cast<std::size_t>(id) * most_hops_, flows_[id].hops};
   }
-  void prefetch(FlowId id) const {
+  [[gnu::always_inline]] void prefetch(FlowId id) const {
     __builtin_prefetch(&flows_[id]);
     __builtin_prefetch(links_.data() + id * most_hops_);
   }
@@ -145,6 +149,7 @@ class Flows {
   [[gnu::noinline]] void make_room();
   [[gnu::noinline]] void end_solitude(Tick now, FlowId id);
   bool enlist(FlowId id);
+  [[gnu::noinline]] void unlist_finished();
   void mark_changed(LinkId link);
   void arm(FlowId id);
 
@@ -176,7 +181,8 @@ class Flows {
   std::size_t most_hops_ = 0;
   std::size_t expected_ = 0;
   std::vector<FlowId> unused_;
-  std::vector<FlowId> finished_;  // Still listed on a changed link, so not yet reusable.
+  std::vector<FlowId> finished_;  // Still listed on an untidy link, so not yet reusable.
+  std::vector<LinkId> untidy_;
 
   std::uint32_t solves_ = 0;
   int fillable_ = 0;   // Links that can fill.

@@ -19,6 +19,12 @@ struct alignas(64) IssuedTask {
   Task task;
   Messages<Send> sends;
   Messages<Receive> receives;
+
+  [[gnu::always_inline]] void prefetch() const {
+    __builtin_prefetch(this);
+    __builtin_prefetch(&sends);
+    __builtin_prefetch(&receives);
+  }
 };
 
 // One rank's tasks, kept side by side. It hands out the one that ended last, which is still in the

@@ -72,6 +72,10 @@ struct alignas(64) RankState {
     if (issued.next != nullptr) bring_to_front(*issued.next);
   }
 
+  [[gnu::always_inline]] void prefetch_fronts() const {
+    for (unsigned left = ready; left != 0; left &= left - 1) streams[first_of(left)].front->prefetch();
+  }
+
   void account(Tick now, Activity as) {
     if (now == accounted_to) return;
     spent[static_cast<std::size_t>(as)] += now - accounted_to;
@@ -102,6 +106,7 @@ struct alignas(64) RankState {
   void bring_to_front(IssuedTask& issued) {
     const Task& task = issued.task;
     streams[task.stream].front = &issued;
+    if (issued.next != nullptr) issued.next->prefetch();
     if (StreamState& awaited = streams[task.after.stream]; awaited.finished < task.after.count) {
       streams[task.stream].awaits = task.after.count;
       awaited.waiters |= only(task.stream);

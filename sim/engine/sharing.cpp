@@ -2,7 +2,6 @@
 // flows want less than that share; those stop at their ceilings, and the link is looked at again.
 #include <algorithm>
 #include <functional>
-#include <numeric>
 
 #include "sim/engine/flows.hpp"
 
@@ -18,11 +17,6 @@ namespace ringcast {
     channel.changed = false;
   }
   changed_.clear();
-  const bool crowded = 16 * finished_.size() > flows_.size();
-  unused_.insert(unused_.end(), finished_.begin(), finished_.end());
-  finished_.clear();
-  // After a crowded exchange, the next one gets its flows in the order of memory.
-  if (crowded && unused_.size() == flows_.size()) std::iota(unused_.rbegin(), unused_.rend(), 0);
 }
 
 // Grows `changed_` to every link that the changes can reach.
@@ -34,11 +28,7 @@ void Flows::gather() {
   for (std::size_t next = 0; next < changed_.size(); ++next) {
     const LinkId link = changed_[next];
     Channel& channel = channels_[link];
-    if (channel.flowing == 0) {
-      channel.flows.clear();
-    } else if (channel.flowing < std::ssize(channel.flows)) {
-      std::erase_if(channel.flows, [&](FlowId id) { return solved_in_[id] == kFinished; });
-    }
+    channel.is_bottleneck = false;
     if (unreached_ > 0) reach_from(channel);
     spares_[link] = {per_tick(channel.capacity), channel.flowing};
     if (channel.can_fill()) shares_.emplace_back(spares_[link].fair_share(), link);
@@ -64,10 +54,11 @@ void Flows::fill(Tick now) {
     shares_.pop_back();
     const Spare& spare = spares_[link];
     if (spare.unsolved == 0) continue;
-    const Channel& channel = channels_[link];
+    Channel& channel = channels_[link];
     const double share = spare.fair_share();
     const bool is_stale = share > listed * (1 + 1e-12);
     if (!is_stale && (share < per_tick(channel.lowest_ceiling) || !cap(now, channel, share))) {
+      channel.is_bottleneck = true;
       saturate(now, channel, share);
     } else if (spare.unsolved > 0) {
       shares_.emplace_back(spare.fair_share(), link);
