@@ -136,6 +136,8 @@ int run_program(const std::string& program, const std::string& help,
     return fail(program, fmt::format("{}; see --help", error.what()), kBadInput);
   } catch (const InputError& error) {
     return fail(program, error.what(), kBadInput);
+  } catch (const std::bad_alloc&) {
+    return fail(program, "this machine ran out of memory; try fewer GPUs or packs", kFailure);
   } catch (const std::exception& error) {
     return fail(program, error.what(), kFailure);
   }

@@ -50,31 +50,39 @@ std::vector<Option> prediction_file_options() {
           {"--schedule-out", "write the schedule, for replay", "FILE.json"}};
 }
 
-void write_prediction_files(const Arguments& arguments, const Prediction& prediction,
-                            const Schedule* schedule) {
+Prediction predict_with_files(const Arguments& arguments, const Scenario& scenario,
+                              const Schedule* stored) {
   for (const char* name : {"trace-ranks", "measured"}) {
     if (arguments.has(name) && !arguments.has("trace"))
       throw InputError("--{} needs --trace", name);
   }
-  const Scenario& scenario = prediction.scenario;
   std::unique_ptr<Schedule> made;
   const auto shown = [&]() -> const Schedule& {
-    if (schedule == nullptr && !made) made = make_schedule(scenario.job, scenario.packs.front());
-    return schedule != nullptr ? *schedule : *made;
+    if (stored == nullptr && !made) made = make_schedule(scenario.job, scenario.packs.front());
+    return stored != nullptr ? *stored : *made;
   };
-  if (arguments.has("report")) {
-    write_whole(arguments.value("report"),
-                prediction_report(prediction, shown(), report_title(arguments)));
-  }
-  if (arguments.has("trace")) write_trace(arguments, scenario, shown());
-  if (arguments.has("schedule-out")) {
-    write_whole(arguments.value("schedule-out"), schedule_json(scenario, shown()));
-  }
+  // These go first, so that one past its limit is refused before a long simulation.
   if (arguments.has("chakra")) {
     export_chakra(scenario, shown(), [&](const std::string& suffix, std::string_view content) {
       write_whole(arguments.value("chakra") + suffix, content);
     });
   }
+  if (arguments.has("schedule-out")) {
+    write_whole(arguments.value("schedule-out"), schedule_json(scenario, shown()));
+  }
+  if (arguments.has("trace")) write_trace(arguments, scenario, shown());
+
+  Prediction prediction = stored != nullptr ? predict(scenario, *stored) : predict(scenario);
+  if (stored != nullptr) {
+    prediction.notes.push_back(
+        fmt::format("The operations are those of {}, whatever strategy it names.",
+                    arguments.value("schedule")));
+  }
+  if (arguments.has("report")) {
+    write_whole(arguments.value("report"),
+                prediction_report(prediction, shown(), report_title(arguments)));
+  }
+  return prediction;
 }
 
 }  // namespace ringcast::cli

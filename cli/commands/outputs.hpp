@@ -12,9 +12,9 @@ Option report_option();
 void write_report(const Arguments& arguments, std::string_view command, const Json& result);
 
 // --report, --trace and the other exports of one prediction. They show its first pack, or else
-// `schedule`.
+// the `stored` schedule.
 std::vector<Option> prediction_file_options();
-void write_prediction_files(const Arguments& arguments, const Prediction& prediction,
-                            const Schedule* schedule = nullptr);
+Prediction predict_with_files(const Arguments& arguments, const Scenario& scenario,
+                              const Schedule* stored = nullptr);
 
 }  // namespace ringcast::cli

@@ -28,11 +28,10 @@ std::string sensitivity_text(const Sensitivity& sensitivity) {
 }
 
 std::string run_predict(const Arguments& arguments) {
-  const Prediction prediction = predict(resolve(arguments.settings()));
+  const Prediction prediction = predict_with_files(arguments, resolve(arguments.settings()));
   const std::optional<StepEstimate> step = estimate_step(prediction);
   std::optional<Sensitivity> sensitivity;
   if (arguments.has("explain")) sensitivity = find_sensitivity(prediction);
-  write_prediction_files(arguments, prediction);
   if (!arguments.has("json")) {
     return prediction_text(prediction) + (sensitivity ? sensitivity_text(*sensitivity) : "") +
            step_text(step);

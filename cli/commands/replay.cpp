@@ -12,10 +12,8 @@ namespace {
 std::string run_replay(const Arguments& arguments) {
   const std::string& path = arguments.value("schedule");
   const StoredSchedule stored = parse_schedule(read_text(path), path, arguments.settings());
-  Prediction prediction = predict(stored.scenario, *stored.schedule);
-  prediction.notes.push_back(
-      fmt::format("The operations are those of {}, whatever strategy it names.", path));
-  write_prediction_files(arguments, prediction, stored.schedule.get());
+  const Prediction prediction =
+      predict_with_files(arguments, stored.scenario, stored.schedule.get());
   return arguments.has("json") ? json_text(to_json(prediction)) : prediction_text(prediction);
 }
 

@@ -113,22 +113,22 @@ class Pricer::Visitor {
   // Filling, and adding like to like, run at the speed of a plain copy in every library.
   void stream_through(double traffic) { copy(traffic * pricer_.library_efficiency_); }
 
-  [[nodiscard]] bool follows_transfer() const {
-    const auto of_step = std::span(batch_.tasks).subspan(first_task_);
-    const auto last = std::find_if(of_step.rbegin(), of_step.rend(),
-                                   [](const Task& task) { return task.kind != TaskKind::wait; });
-    return last != of_step.rend() && last->is_transfer();
-  }
-
   void attend(const AttentionCall& call, bool backward) {
     const Index queries = call.queries->rows();
     const Index keys = call.keys->rows();
     // A ragged kernel's workspace spans the rows between its documents too.
     const bool gaps = pricer_.ragged_ && call.work->slices > 1;
-    const KernelSize size{*call.work, queries, keys, gaps ? call.q.layout->rows() : queries,
-                          gaps ? call.kv.k.layout->rows() : keys, call.q.heads, call.kv.k.heads,
-                          backward, !backward && follows_transfer()};
-    const PricedKernel& kernel = pricer_.kernels_.at(size, [&] { return pricer_.price_kernel(size); });
+    const KernelSize size{*call.work,
+                          queries,
+                          keys,
+                          gaps ? call.q.layout->rows() : queries,
+                          gaps ? call.kv.k.layout->rows() : keys,
+                          call.q.heads,
+                          call.kv.k.heads,
+                          backward,
+                          !backward && totals_.follows_transfer};
+    const PricedKernel& kernel =
+        pricer_.kernels_.at(size, [&] { return pricer_.price_kernel(size); });
     batch_.tasks.push_back(kernel.task);
     reach(totals_.memory + kernel.workspace);
     totals_.pairs +=
@@ -146,7 +146,6 @@ class Pricer::Visitor {
   const Step& step_;
   Batch& batch_;
   RankTotals& totals_;
-  std::size_t first_task_ = batch_.tasks.size();
 };
 
 Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, int nccl_minor)
@@ -201,7 +200,8 @@ Pricer::PricedKernel Pricer::price_kernel(const KernelSize& size) const {
            .boost = to_ticks(std::min(time, Seconds(1)) * burst_gain_),
            .sm_share = sm_share_,
            .memory_share = memory_share_},
-          cost.workspace(size.work, size.spanned_queries, size.spanned_keys, size.heads, size.kv_heads)};
+          cost.workspace(size.work, size.spanned_queries, size.spanned_keys, size.heads,
+                         size.kv_heads)};
 }
 
 Task Pricer::copy_task(double traffic, int launches) const {
@@ -219,6 +219,8 @@ Task Pricer::copy_task(double traffic, int launches) const {
   for (const Operation& operation : step.operations) {
     std::visit(visitor, operation.action);
     if (!operation.is_on_stream()) continue;
+    if (const Task& task = batch.tasks.back(); task.kind != TaskKind::wait)
+      totals.follows_transfer = task.is_transfer();
     if (operation.fused && batch.tasks.back().kind == TaskKind::kernel) batch.tasks.back() = {};
     batch.tasks.back().stream = operation.stream;
     batch.tasks.back().after = operation.after;

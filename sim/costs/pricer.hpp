@@ -21,7 +21,8 @@ struct RankTotals {
   Bytes peak_memory;
   Bytes sent;
   Bytes received;
-  double pairs = 0;  // Of one head.
+  double pairs = 0;               // Of one head.
+  bool follows_transfer = false;  // With no kernel since.
 };
 
 class Pricer {

@@ -70,6 +70,12 @@ class SplitResolver {
     split_.chunk = count("chunk", limits::kTokens).value_or(split_.chunk);
     split_.rank_tokens = count("rank_tokens", limits::kTokens).value_or(split_.rank_tokens);
     choose_degrees(offer);
+    if (const Index least = ceil_div(job_.mask.tokens, limits::kMaskBlocks);
+        split_.strategy == Strategy::magi && split_.chunk < least) {
+      throw settings_.error("chunk", "",
+                            fmt::format("makes more than the limit of {} chunks; the nearest is {}",
+                                        limits::kMaskBlocks, least));
+    }
     // A longer chunk would only pad, and leave ranks with nothing.
     split_.chunk = std::min(split_.chunk, ceil_div(job_.mask.tokens, split_.ring));
     split_.node_members =

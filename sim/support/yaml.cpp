@@ -1,3 +1,4 @@
+#include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
 
 #include "sim/support/limits.hpp"
@@ -85,6 +86,9 @@ YamlFile parse_yaml(const std::string& text, const std::filesystem::path& path) 
       throw InputError("{}: has a second YAML document after ---; keep one", path.string());
     }
     return Reader(path).read(YAML::Load(text));
+  } catch (const YAML::DeepRecursion& error) {
+    throw InputError("{}:{}: is nested too deeply; keys are not nested", path.string(),
+                     error.mark.line + 1);
   } catch (const YAML::Exception& error) {
     throw InputError("{}:{}: is not valid YAML: {}", path.string(), error.mark.line + 1, error.msg);
   }

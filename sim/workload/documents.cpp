@@ -13,6 +13,8 @@
 namespace ringcast {
 namespace {
 
+constexpr std::string_view kBetweenLengths = ",; \t\n\"[]";
+
 void push_document(Lengths& lengths, Index length) {
   if (std::ssize(lengths) == limits::kDocuments) {
     throw InputError("a pack holds more than the limit of {} documents", limits::kDocuments);
@@ -51,6 +53,20 @@ std::vector<Histogram::Bin> json_bins(std::string_view text, std::string_view pl
   return bins;
 }
 
+// The cell after a bin. Where the separator is not a comma, a comma is a decimal point.
+double weight_in(std::string_view rest) {
+  rest.remove_prefix(std::min(rest.find_first_not_of("])\" "), rest.size()));
+  const bool has_separator = rest.find_first_of(",;\t") == 0;
+  const char separator = has_separator ? rest.front() : ' ';
+  rest = trim(rest.substr(has_separator ? 1 : 0));
+  const bool quoted = rest.starts_with('"');
+  rest.remove_prefix(quoted ? 1 : 0);
+  std::string cell(rest.substr(0, rest.find(quoted ? '"' : separator)));
+  if (cell.empty()) throw InputError("expected \"[low, high]\",count");
+  if (separator == ';' || separator == '\t') std::replace(cell.begin(), cell.end(), ',', '.');
+  return parse_number(cell);
+}
+
 std::vector<Histogram::Bin> csv_bins(std::string_view text, std::string_view place) {
   std::vector<Histogram::Bin> bins;
   const auto lines = split_lines(text);
@@ -61,9 +77,8 @@ std::vector<Histogram::Bin> csv_bins(std::string_view text, std::string_view pla
     if (is_blank || (open == std::string_view::npos && bins.empty())) continue;  // The header.
     bins.push_back(at_place(fmt::format("{}:{}: {}", place, i + 1, excerpt(line)), [&] {
       const std::size_t close = line.find_first_of("])", open);
-      const auto rest = split(line.substr(std::min(close, line.size())), "]),; \t\"");
-      if (rest.empty()) throw InputError("expected \"[low, high]\",count");
-      return parse_bin(line.substr(open, close - open), parse_number(rest[0]));
+      return parse_bin(line.substr(open, close - open),
+                       weight_in(line.substr(std::min(close, line.size()))));
     }));
   }
   return bins;
@@ -73,23 +88,35 @@ std::vector<Histogram::Bin> csv_bins(std::string_view text, std::string_view pla
 
 Lengths parse_lengths(std::string_view text) {
   Lengths lengths;
-  for (const std::string_view word : split(text, ",; \t\n\"[]")) {
-    const Index length = at_place(fmt::format("the length {}", excerpt(word)), [&] {
+  for (const std::string_view word : split(text, kBetweenLengths)) {
+    Index length = 0;
+    try {
       if (word.size() == 3 && word.front() == '0') {
         throw InputError("looks like part of a number; leave out thousands separators");
       }
-      const Index parsed = parse_count(word);
-      if (parsed < 1 || parsed > limits::kTokens) {
+      length = parse_count(word);
+      if (length < 1 || length > limits::kTokens) {
         throw InputError("must be from 1 to {}", limits::kTokens);
       }
-      return parsed;
-    });
+    } catch (const InputError& rule) {
+      throw InputError("the length {}: {}", excerpt(word), rule.what());
+    }
     push_document(lengths, length);
   }
   return lengths;
 }
 
 std::vector<NumberedPack> parse_packs(std::string_view text, std::string_view place) {
+  // Counted first, as reading so many would take seconds.
+  Index numbers = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto is_digit = [&](std::size_t i) { return text[i] >= '0' && text[i] <= '9'; };
+    numbers += is_digit(at) && (at == 0 || (!is_digit(at - 1) && text[at - 1] != '.')) ? 1 : 0;
+  }
+  if (numbers > limits::kTotalDocuments) {
+    throw InputError("{}: holds more than the limit of {} documents", place,
+                     limits::kTotalDocuments);
+  }
   std::vector<NumberedPack> packs;
   const auto lines = split_lines(text);
   for (std::size_t i = 0; i < lines.size(); ++i) {

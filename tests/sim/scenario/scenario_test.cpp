@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "sim/workload/documents.hpp"
 #include "tests/catch.hpp"
 #include "tests/helpers.hpp"
 
@@ -61,14 +62,24 @@ TEST_CASE("a path is relative to the file that names it") {
 
 TEST_CASE("both kinds of histogram file are sampled by weight") {
   const ScratchFolder folder;
-  const std::string text =
-      GENERATE(R"({"[10,10]": 0.75, "[30,30]": 0.25})",
-               "range,number,share\n\"[10, 10]\",300,75\n\"[30, 30]\",100,25\n");
+  const std::string text = GENERATE(
+      R"({"[10,10]": 0.75, "[30,30]": 0.25})",
+      "range,number,share\n\"[10, 10]\",300,75\n\"[30, 30]\",100,25\n",
+      "range;share\n[10, 10];0,75\n[30, 30];0,25\n", "[10, 10]\t1,5\t7\n[30, 30]\t0,5\t9\n");
   const Scenario scenario =
       scenario_of("heads=1 tokens=60000 samples=1 documents=" + folder.write("h", text));
   const std::vector<Index>& lengths = scenario.packs[0].documents;
   CHECK(std::accumulate(lengths.begin(), lengths.end(), Index{0}) == 60000);
   CHECK_THAT(static_cast<double>(lengths.size()), near(60000 / 15.0, 0.03));
+}
+
+TEST_CASE("a histogram's weight with a thousands comma is refused") {
+  CHECK_THROWS_WITH(Histogram::parse(R"("[1, 9]","30,254")", "h.csv"), says("comma"));
+}
+
+TEST_CASE("magi's chunks are limited like a mask's blocks") {
+  CHECK_THROWS_WITH(scenario_of("heads=1 tokens=256M strategy=magi chunk=1"),
+                    says("chunk = 1") && says("the nearest is 64"));
 }
 
 TEST_CASE("the benchmark's mixture has about its documents and density") {
