@@ -49,7 +49,7 @@ if(NOT EXISTS ${CUDNN_FRONTEND_DIR}/include/cudnn_frontend.h)
   return()
 endif()
 
-add_library(ringcast_gpu_kernels STATIC gpu/kernels.cu gpu/cudnn_graph.cpp)
+add_library(ringcast_gpu_kernels STATIC gpu/kernels.cu gpu/occupy.cu gpu/cudnn_graph.cpp)
 set_target_properties(ringcast_gpu_kernels PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Shared)
 # Optimising the frontend doubles its compile time, and it only builds graphs.
 set_source_files_properties(gpu/cudnn_graph.cpp PROPERTIES COMPILE_OPTIONS -Og)

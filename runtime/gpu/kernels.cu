@@ -247,36 +247,6 @@ __global__ void restride_kernel(Lines lse, Statistics statistics, LineMap map, i
   }
 }
 
-constexpr int kOccupyThreads = 1024;
-
-__device__ int64_t clock_ns() {
-  int64_t time = 0;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-  return time;
-}
-
-__global__ void __launch_bounds__(kOccupyThreads)
-    occupy_kernel(int64_t nanoseconds, const uint4* __restrict__ from, uint4* __restrict__ to,
-                  int64_t rounds, unsigned long long* copied) {
-  const int64_t end = clock_ns() + nanoseconds;
-  int64_t round = 0;
-  for (; __syncthreads_or(threadIdx.x == 0 && clock_ns() < end) != 0; ++round) {
-    if (rounds == 0) {
-      __nanosleep(1000);
-      continue;
-    }
-    const int64_t start = (round % rounds * gridDim.x + blockIdx.x) * kPacksPerThread * blockDim.x;
-#pragma unroll
-    for (int i = 0; i < kPacksPerThread; ++i) {
-      const int64_t index = start + i * blockDim.x + threadIdx.x;
-      to[index] = from[index];
-    }
-  }
-  if (rounds > 0 && threadIdx.x == 0) {
-    atomicAdd(copied, round * kPacksPerThread * blockDim.x * sizeof(uint4));
-  }
-}
-
 unsigned blocks_for(int64_t items, int per_block) {
   return static_cast<unsigned>(std::max<int64_t>(1, (items + per_block - 1) / per_block));
 }
@@ -381,25 +351,6 @@ cudaError_t restride(Lines lse, Statistics statistics, LineMap map, int batch, i
                      bool to_lse, cudaStream_t stream) {
   const dim3 grid(blocks_for(map.lines, kThreads), blocks_for(heads, kHeadsPerThread));
   restride_kernel<<<grid, kThreads, 0, stream>>>(lse, statistics, map, batch, heads, to_lse);
-  return cudaGetLastError();
-}
-
-cudaError_t occupy(int sms, int64_t nanoseconds, const void* from, void* to, int64_t bytes,
-                   void* copied, cudaStream_t stream) {
-  // Asking for all of an SM's shared memory keeps every other block off it.
-  int device = 0;
-  int shared = 0;
-  cudaError_t status = cudaGetDevice(&device);
-  if (status != cudaSuccess) return status;
-  status = cudaDeviceGetAttribute(&shared, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-  if (status != cudaSuccess) return status;
-  status = cudaFuncSetAttribute(occupy_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared);
-  if (status != cudaSuccess) return status;
-  const int64_t rounds = bytes / (int64_t{sms} * kPacksPerThread * kOccupyThreads * 16);
-  const int threads = rounds > 0 ? kOccupyThreads : kWarp;
-  occupy_kernel<<<sms, threads, shared, stream>>>(nanoseconds, static_cast<const uint4*>(from),
-                                                  static_cast<uint4*>(to), rounds,
-                                                  static_cast<unsigned long long*>(copied));
   return cudaGetLastError();
 }
 

@@ -6,11 +6,6 @@
 // number for the whole communicator, shrinks as the communicator grows, and widens with the
 // message. That is why one pair gets far less than line rate, and rings with it.
 //
-// An all-to-all of unequal parts, or among very many ranks, is summed at each port: one flow out
-// and one in for each way that its messages take. Its members then start and end together. Pair by
-// pair, n^2 flows would end one at a time, and each end would move all the others' rates. A
-// written graph has no ports to sum at, so there a large all-to-all is summed on each link.
-//
 // A collective runs parallel rings or trees, one through each NIC that its members own, and is one
 // flow for each hop. Its latency is a base plus one hop for each step, and its algorithm and
 // protocol are the ones that NCCL's tuning model (src/graph/tuning.cc) would pick.

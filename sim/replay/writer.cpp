@@ -116,9 +116,12 @@ std::string schedule_json(const Scenario& scenario, const Schedule& schedule) {
   Table tokens;
   Table views;
   std::string ranks;
-  const auto check_size = [&] {
-    if (std::ssize(ranks) + std::ssize(views.text()) + std::ssize(tokens.text()) >
-        limits::kFileBytes) {
+  const auto check_size = [&](int rank) {
+    const auto size = std::ssize(ranks) + std::ssize(views.text()) + std::ssize(tokens.text());
+    // Ranks are enough alike that a size far past the limit shows early.
+    const bool is_hopeless = 8 * size > limits::kFileBytes &&
+                             size / (rank + 1) * schedule.ranks() > 4 * limits::kFileBytes;
+    if (size > limits::kFileBytes || is_hopeless) {
       throw InputError(
           "the schedule of {} GPUs is larger than the limit of {} MiB for a file; use fewer GPUs "
           "or a shorter ring",
@@ -138,7 +141,7 @@ std::string schedule_json(const Scenario& scenario, const Schedule& schedule) {
           ranks +=
               (ranks.back() == '[' ? "\n    " : ",\n    ") + writer.write(operation, step).dump();
         }
-        check_size();
+        check_size(rank);
       }
     }
     ranks += "]}";

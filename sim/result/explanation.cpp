@@ -17,6 +17,12 @@ Evidence evidence_for(const Machine& machine, Activity activity, std::string top
   return {std::move(topic), found.basis, found.source, activity};
 }
 
+bool has_mixed_tiles(const Job& job) {
+  const Tiling tiling = tiling_of(job.kernel, job.mask, job.shape);
+  return !tiling.gathers_blocks && is_block_sparse(job.mask.kind) &&
+         (job.mask.kind == MaskKind::variable_block || job.mask.block % tiling.forward.owned != 0);
+}
+
 void add_evidence(Prediction& prediction) {
   const Machine& machine = prediction.scenario.machine;
   const Job& job = prediction.scenario.job;
@@ -32,6 +38,10 @@ void add_evidence(Prediction& prediction) {
   if (job.kernel == Kernel::cudnn && job.mask.kind > MaskKind::causal) {
     const char* variant = has_window(job.mask.kind) ? "window_factor" : "ragged_factor";
     add("cudnn on this mask", KernelParameters::prefix(job.kernel, Pass::forward) + variant);
+  }
+  if (has_mixed_tiles(job)) {
+    prediction.evidence.push_back(
+        {"flex's mask_mod", Basis::assumed, "one table lookup", activity});
   }
   if (machine.gpus == 1) return;
   const std::string_view library = name_of(job.implementation);
@@ -61,8 +71,7 @@ void add_notes(Prediction& prediction) {
         "A dense mask of this length would take {}: see that no data loader builds one.",
         describe(dense_mask)));
   }
-  if (scenario.job.kernel == Kernel::flex && is_block_sparse(scenario.job.mask.kind) &&
-      (scenario.job.mask.kind == MaskKind::variable_block || scenario.job.mask.block % 128 != 0)) {
+  if (has_mixed_tiles(scenario.job)) {
     prediction.notes.emplace_back(
         "flex pays for its mask_mod in every tile that mixes kept and dropped blocks. This prices "
         "one table lookup; LongCA-bench's published forward rates are about half of that one's.");

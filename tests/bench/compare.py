@@ -1,95 +1,71 @@
 """Times ringcast beside SimGrid, as whole processes, for the tables of docs/performance.md."""
 
 import argparse
-import os
 import re
-import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
-BIN = Path(__file__).resolve().parents[2] / "build/bin"
+from timing import BIN, Timing, run, run_once
+
 LLAMA = "--heads 64 --kv-heads 8 --tokens-per-gpu 8K"
 PACKED = "--mask causal_document --samples 1"
-QUICK_SECONDS = 1.0
+WIDE_ULYSSES = "predict --heads 1024 --tokens 1M --gpus 1024 --strategy ulysses"
 
+# With how many times each is run beside the peer.
 ENGINE = [
-    ("ring", 512),
-    ("ring", 1024),
-    ("alltoall", 512),
-    ("alltoall", 1024),
-    ("skewed", 256),
-    ("skewed", 512),
+    ("ring 512", 7),
+    ("ring 1024", 5),
+    ("alltoall 512", 3),
+    ("alltoall 1024", 1),
+    ("skewed 256", 3),
+    ("skewed 512", 1),
 ]
 COMMANDS = [
     *(
         f"predict {LLAMA} --gpus 1024 --strategy {strategy} {mask}"
-        for strategy in ("usp", "loongtrain", "ring", "allgather", "hybrid", "magi")
+        for strategy in ("ring", "allgather", "usp", "loongtrain", "hybrid", "magi")
         for mask in ("", PACKED)
     ),
-    "predict --heads 1024 --tokens 1M --gpus 1024 --strategy ulysses",
+    WIDE_ULYSSES,
+    f"{WIDE_ULYSSES} {PACKED}",
     f"plan {LLAMA} --gpus 96 --mask causal_document",
     f"plan {LLAMA} --gpus 1024",
     "predict --heads 64 --kv-heads 8 --tokens 16M --gpus 16384",
 ]
 
 
-@dataclass(order=True)
-class Timing:
-    seconds: float
-    mebibytes: float
-    output: str
-
-    @property
-    def simulated_ms(self) -> float:
-        return float(re.findall(r"simulated_ms=(\S+)", self.output)[0])
-
-
-def run_once(command: list[str]) -> Timing:
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"failed: {' '.join(command)}")
-    return Timing(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
-
-
-def run(program: Path, arguments: str) -> Timing:
-    """The median of three runs, or one run if it is long."""
-    command = [str(program), *arguments.split()]
-    first = run_once(command)
-    if first.seconds > QUICK_SECONDS:
-        return first
-    return sorted([first, run_once(command), run_once(command)])[1]
+def simulated_ms(timing: Timing) -> float:
+    return float(re.findall(r"simulated_ms=(\S+)", timing.output)[0])
 
 
 def compare_engines(peer: Path) -> None:
     print("| `engine_bench` | SimGrid | ringcast | Faster | Simulated times differ |")
     print("|---|--:|--:|--:|--:|")
-    for pattern, ranks in ENGINE:
-        theirs = run(peer, f"{pattern} {ranks}")
-        ours = run(BIN / "engine_bench", f"{pattern} {ranks}")
+    programs = (peer, BIN / "engine_bench")
+    for work, repeats in ENGINE:
+        # In turn, so that a machine's slow spells fall on both.
+        rounds = [[run_once([str(p), *work.split()]) for p in programs] for _ in range(repeats)]
+        theirs, ours = (sorted(timings)[repeats // 2] for timings in zip(*rounds, strict=True))
         print(
-            f"| `{pattern} {ranks}` | {theirs.seconds:.2f} s, {theirs.mebibytes:.0f} MiB "
-            f"| {ours.seconds:.3f} s, {ours.mebibytes:.0f} MiB "
-            f"| {theirs.seconds / ours.seconds:.0f}x "
-            f"| {abs(ours.simulated_ms / theirs.simulated_ms - 1):.4%} |",
+            f"| `{work}` | {theirs} | {ours} | {theirs.seconds / ours.seconds:.0f}x "
+            f"| {abs(simulated_ms(ours) / simulated_ms(theirs) - 1):.4%} |",
             flush=True,
         )
+    print(f"| `skewed 1024` | not run | {run([str(programs[1]), 'skewed', '1024'])} | | |")
 
 
 def time_commands(peer: Path) -> None:
-    print("| `ringcast` | CPU time | Memory | Over SimGrid's bare ring |\n|---|--:|--:|--:|")
-    small = [f"predict {LLAMA} --gpus 96 --strategy {strategy}" for strategy in ("usp", "ring")]
+    print("| `ringcast` | CPU time, memory | Over SimGrid's bare ring |\n|---|--:|--:|")
+    small = [
+        f"predict {LLAMA} --gpus 96 {rest}"
+        for rest in ("--strategy usp", "--strategy ring", "--strategy usp --mask causal_document")
+    ]
     for ranks, commands in ((96, small), (1024, COMMANDS)):
-        ring = run(peer, f"ring {ranks}")
+        ring = run([str(peer), "ring", str(ranks)])
+        print(f"| SimGrid, `ring {ranks}` | {ring} | 1 |")
         for command in commands:
-            ours = run(BIN / "ringcast", command)
+            ours = run([str(BIN / "ringcast"), *command.split()])
             label = " ".join(command.replace(LLAMA, "").replace(PACKED, "(one pack)").split())
-            print(
-                f"| `{label}` | {ours.seconds:.3f} s | {ours.mebibytes:.0f} MiB "
-                f"| {ours.seconds / ring.seconds:.2f} of {ranks} ranks' {ring.seconds:.2f} s |",
-                flush=True,
-            )
+            print(f"| `{label}` | {ours} | {ours.seconds / ring.seconds:.2g} |", flush=True)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 # The command line's contract, from outside the checkout. Usage: commands.sh BIN_FOLDER
 set -euo pipefail
 PATH=$1:$PATH
+stored=$(cd "$(dirname "$0")" && pwd)/format1
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
@@ -39,3 +40,13 @@ ringcast validate slow.csv --json | holds 'abs(j["summary"]["bias"] + 1 / 6) < 1
 ringcast calibrate slow.csv --cluster dgx-h100 -o slow.json --json |
   holds 'j["errors"]["kernels"]["cross_validated"]["worst_error"] < 0.02'
 ringcast validate slow.csv --profile slow.json --json | holds 'j["summary"]["worst_error"] < 0.02'
+
+# Files that 0.1.0 wrote, and a scenario that names them.
+ringcast predict "$stored/scenario.yaml" --json |
+  holds 'j["scenario"]["nodes_per_leaf"] == 18 and "3 timings" in j["evidence"][0]["source"]'
+ringcast replay "$stored/schedule.json" --json | holds 'j["pairs_per_rank"] == [262400, 262400]'
+ringcast validate "$stored/measurements.csv" --json | holds 'len(j["rows"]) == 3'
+
+huge=(job.yaml --gpus 4096 --tokens 16M --strategy ring)
+refuses "limit of 64 MiB" predict "${huge[@]}" --schedule-out huge.json
+refuses "Chakra traces of 4096 GPUs" predict "${huge[@]}" --chakra huge

@@ -1,0 +1,93 @@
+// An all-to-all of unequal parts, or among very many ranks, is summed at each port: one flow out
+// and one in for each way that its messages take. Its members then start and end together. Pair by
+// pair, n^2 flows would end one at a time, and each end would move all the others' rates. A
+// written graph has no ports to sum at, so there a large all-to-all is summed on each link.
+#include <boost/container/small_vector.hpp>
+
+#include "sim/costs/nccl.hpp"
+
+namespace ringcast {
+namespace {
+
+constexpr int kMostPairedRanks = 128;
+constexpr int kMostPairedOnAGraph = 64;
+// MagiAttention's own transfer kernel is taken to be limited by the links alone.
+constexpr int kNativeSms = 48;
+constexpr float kNativeRate = 1e14F;
+
+}  // namespace
+
+void Nccl::finish_all_to_all(int rank, const Communicator& communicator, bool native, bool even,
+                             Task& task, Batch& batch) const {
+  if (native) {
+    for (Send& send : std::span(batch.sends).last(task.sends))
+      send = {send.peer, rank, send.bytes, kNativeRate, send.delay};
+    task.sms = kNativeSms;
+  }
+  finish_exchange(rank, native ? kNativeSms : communicator.channels, task, batch);
+  const bool is_graph = cluster_.fabric == Fabric::graph;
+  const int most_paired = is_graph ? kMostPairedOnAGraph : even ? kMostPairedRanks : 0;
+  if (communicator.group.size <= most_paired) return;
+  if (!is_graph) sum_by_port(rank, communicator, native, task, batch);
+  batch.receives.resize(batch.receives.size() - task.receives);
+  task.kind = TaskKind::collective;
+  task.summed = is_graph;
+  task.group = communicator.group;
+  task.receives = 0;
+}
+
+void Nccl::sum_by_port(int rank, const Communicator& communicator, bool native, Task& task,
+                       Batch& batch) const {
+  struct Sum {
+    int way;
+    Send send;
+    double seconds;  // That its slowest message needs at its own limit.
+  };
+  boost::container::small_vector<Sum, 16> sums;
+  const auto add = [&](const Send& send) {
+    const bool inbound = send.part == RoutePart::inbound;
+    const LinkKind transport = cluster_.transport(rank, send.peer);
+    if (transport == LinkKind::pcie) {
+      // PCIe has no switch that blocks nothing, and few peers.
+      if (!inbound)
+        sums.push_back({-1,
+                        {send.peer, rank, send.bytes, 0, send.delay},
+                        static_cast<double>(send.bytes.value) / send.most_per_second});
+      return;
+    }
+    int way = inbound ? 1 : 0;
+    if (transport == LinkKind::network) {
+      const int to = inbound ? rank : send.peer;
+      const bool spine =
+          cluster_.leaf_group_of(rank) != cluster_.leaf_group_of(send.peer) ||
+          (cluster_.fabric == Fabric::rail && cluster_.rail_of(send.exit) != cluster_.rail_of(to));
+      way += 2 * (spine ? 2 : 1) + (inbound ? 0 : 8 * send.exit);
+    }
+    auto sum =
+        std::find_if(sums.begin(), sums.end(), [&](const Sum& known) { return known.way == way; });
+    if (sum == sums.end())
+      sum = sums.insert(sum, {way, {send.peer, send.exit, {}, 0, send.delay, send.part}, 0});
+    sum->send.bytes += send.bytes;
+    sum->seconds =
+        std::max(sum->seconds, static_cast<double>(send.bytes.value) / send.most_per_second);
+  };
+  for (Send send : std::span(batch.sends).last(task.sends)) {
+    send.part = RoutePart::outbound;
+    add(send);
+  }
+  const auto delay = static_cast<std::int32_t>(to_ticks(parameters_.start));
+  for (const Receive& receive : std::span(batch.receives).last(task.receives)) {
+    const int exit = native ? receive.peer : exit_of(receive.peer, rank, communicator);
+    add({receive.peer, exit, receive.bytes, kNativeRate, delay, RoutePart::inbound});
+  }
+  batch.sends.resize(batch.sends.size() - task.sends);
+  for (Sum& sum : sums) {
+    if (sum.seconds > 0)
+      sum.send.most_per_second = static_cast<float>(
+          std::min<double>(kNativeRate, static_cast<double>(sum.send.bytes.value) / sum.seconds));
+    batch.sends.push_back(sum.send);
+  }
+  task.sends = static_cast<std::int32_t>(sums.size());
+}
+
+}  // namespace ringcast

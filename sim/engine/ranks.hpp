@@ -1,0 +1,77 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "sim/engine/rank.hpp"
+#include "sim/topology/lanes.hpp"
+
+namespace ringcast {
+
+// The ranks that are simulated, each standing for its lanes.
+class Ranks {
+ public:
+  Ranks(const Topology& topology, const Lanes& lanes, const EngineOptions& options)
+      : lanes_(lanes), options_(options), ranks_(lanes.run_of(topology.gpus())) {
+    for (int rank = 0; rank < topology.gpus(); rank += lanes_.count()) {
+      at(rank).rank = rank;
+      at(rank).gpu.power = options.rest.count() * options.power_recovery * 1e9;
+    }
+    for (const auto& [rank, speed] : topology.cluster().gpu_speeds) {
+      if (rank < topology.gpus()) at(rank).gpu.speed = speed;
+    }
+  }
+
+  std::span<RankState> all() { return ranks_; }
+  // The state of the rank, or of the one that stands for it.
+  RankState& at(int rank) { return ranks_[lanes_.run_of(rank)]; }
+
+  // Lists a rank on which something may start at this tick.
+  void mark_due(RankState& state) {
+    if (!std::exchange(state.due, true)) due_.push_back(&state);
+  }
+  template <class Advance>
+  void for_each_due(Advance advance) {
+    for (std::size_t next = 0; next < due_.size(); ++next) {  // It grows meanwhile.
+      if (next + 2 < due_.size()) due_[next + 2]->prefetch_fronts();
+      due_[next]->due = false;
+      advance(*due_[next]);
+    }
+    due_.clear();
+  }
+
+  void finish_task(Tick now, RankState& state, IssuedTask& issued) {
+    state.finish = now;
+    state.dequeue(issued);
+    if (tracing_) report(now, state, issued);
+    state.pool.give_back(issued);
+  }
+
+  // Of every rank, simulated or not.
+  [[gnu::noinline]] [[nodiscard]] std::vector<RankOutcome> outcomes() const {
+    std::vector<RankOutcome> outcomes;
+    for (const RankState& state : ranks_) {
+      RankOutcome rank{to_seconds(state.finish), {}};
+      std::transform(state.spent.begin(), state.spent.end(), rank.breakdown.begin(), to_seconds);
+      outcomes.insert(outcomes.end(), lanes_.count(), rank);
+    }
+    return outcomes;
+  }
+
+ private:
+  [[gnu::noinline]] void report(Tick now, const RankState& state, const IssuedTask& issued) {
+    const Task& task = issued.task;
+    const Ticket ticket{task.stream, state.streams[task.stream].finished};
+    for (int lane = 0; lane < lanes_.count(); ++lane) {
+      options_.trace({state.rank + lane, ticket, task.kind, task.activity, issued.begin, now});
+    }
+  }
+
+  const Lanes& lanes_;
+  const EngineOptions& options_;
+  bool tracing_ = options_.trace != nullptr;
+  std::vector<RankState> ranks_;
+  std::vector<RankState*> due_;
+};
+
+}  // namespace ringcast
