@@ -26,16 +26,13 @@ class EventQueue {
 
   // No earlier than the last tick that was popped.
   void push(Tick time, Event event) {
-    const auto bits = static_cast<std::uint64_t>(time);
-    const unsigned level = (std::bit_width((bits ^ now_) | 1U) - 1) / kBits;
-    const unsigned digit = (bits >> (level * kBits)) % kDigits;
-    Bucket*& bucket = buckets_[level][digit];
-    if (bucket == nullptr) bucket = open(level, digit, time);
-    if (time == bucket->first_time) {
-      bucket->events.push_back(event);
+    Bucket*& recent = recent_[static_cast<std::size_t>(event.kind)];
+    if (recent == nullptr || recent->first_time != time) recent = bucket_for(time);
+    if (recent->first_time == time) {
+      recent->events.push_back(event);
     } else {
-      bucket->others.emplace_back(time, event);
-      bucket->earliest = std::min(bucket->earliest, time);
+      recent->others.emplace_back(time, event);
+      recent->earliest = std::min(recent->earliest, time);
     }
   }
 
@@ -43,11 +40,12 @@ class EventQueue {
   Tick pop(std::vector<Event>& events) {
     const int level = std::countr_zero(levels_in_use_);
     std::uint64_t& digits = digits_in_use_[level];
-    Bucket& bucket = *std::exchange(buckets_[level][std::countr_zero(digits)], nullptr);
+    Bucket& bucket = *std::exchange(buckets_[level][std::countr_zero(digits) % kDigits], nullptr);
     digits &= digits - 1;
     if (digits == 0) levels_in_use_ &= levels_in_use_ - 1;
 
     now_ = bucket.earliest;
+    recent_ = {};
     events.clear();
     if (bucket.first_time == bucket.earliest) events.swap(bucket.events);
     for (const Event event : bucket.events) push(bucket.first_time, event);
@@ -77,10 +75,15 @@ class EventQueue {
     Bucket* next_unused = nullptr;
   };
 
-  Bucket* open(unsigned level, unsigned digit, Tick time) {
+  Bucket* bucket_for(Tick time) {
+    const auto bits = static_cast<std::uint64_t>(time);
+    const unsigned level = (std::bit_width((bits ^ now_) | 1U) - 1) / kBits;
+    const unsigned digit = (bits >> (level * kBits)) % kDigits;
+    Bucket*& bucket = buckets_[level][digit];
+    if (bucket != nullptr) return bucket;
     levels_in_use_ |= 1U << level;
     digits_in_use_[level] |= std::uint64_t{1} << digit;
-    Bucket* bucket = unused_ != nullptr ? std::exchange(unused_, unused_->next_unused) : grow();
+    bucket = unused_ != nullptr ? std::exchange(unused_, unused_->next_unused) : grow();
     bucket->first_time = bucket->earliest = time;
     return bucket;
   }
@@ -90,6 +93,7 @@ class EventQueue {
   unsigned levels_in_use_ = 0;
   std::array<std::uint64_t, kLevels> digits_in_use_{};
   std::array<std::array<Bucket*, kDigits>, kLevels> buckets_{};
+  std::array<Bucket*, 4> recent_{};  // Where the last event of each kind went.
   Bucket* unused_ = nullptr;
   std::deque<Bucket> store_;
 };

@@ -27,13 +27,17 @@ void TopologyBuilder::build() {
       change_links(spec);
     }
   }
+  if (cluster_.fabric == Fabric::graph) add_edges();
+  check_reachable();
+}
+
+void TopologyBuilder::add_edges() {
   LinkId id = 0;
   for (const Link& link : topology_.links_) {
     const Seconds sending = link.bandwidth.value > 0 ? kTypicalMessage / link.bandwidth : Seconds{};
     boost::add_edge(link.from, link.to, {id++, (link.latency + sending).count()},
                     topology_.graph_->devices);
   }
-  check_reachable();
 }
 
 DeviceId TopologyBuilder::add_devices(std::string_view kind, int count) {

@@ -30,6 +30,7 @@ class TopologyBuilder {
   void generate_nvlink();
   void generate_nodes();
   void generate_fabric(DeviceId first_nic, int nodes);
+  void add_edges();
   void add_written_link(const LinkSpec& spec);
   void change_links(const LinkSpec& spec);
   [[nodiscard]] std::optional<DeviceId> find_generated(const Setting& name) const;

@@ -55,7 +55,8 @@ class Topology {
   }
   [[nodiscard]] DeviceId nic_of(int gpu) const { return nic_of_[gpu]; }
 
-  // For each device, the link on which the quickest path from `source` reaches it, or -1.
+  // For each device of a written graph, the link on which the quickest path from `source` reaches
+  // it, or -1.
   [[nodiscard]] std::vector<LinkId> quickest_paths(DeviceId source) const;
 
  private:

@@ -81,8 +81,9 @@ def smi_matrix(gpus: int) -> str:
 def nccl_xml(gpus: int) -> str:
     nvlink = '<nvlink target="ff" count="18" tclass="0x068000"/>'
     devices = [
-        f'<pci busid="{i}" class="0x060400"><pci busid="g{i}" class="0x030200"><gpu sm="90">{nvlink}'
-        f'</gpu></pci><pci busid="n{i}" class="0x020700"><nic><net speed="400000"/></nic></pci></pci>'
+        f'<pci busid="{i}" class="0x060400">'
+        f'<pci busid="g{i}" class="0x030200"><gpu sm="90">{nvlink}</gpu></pci>'
+        f'<pci busid="n{i}" class="0x020700"><nic><net speed="400000"/></nic></pci></pci>'
         for i in range(gpus)
     ]
     return written("nccl.xml", ["<system><cpu>", *devices, "</cpu></system>"])

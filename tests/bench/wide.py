@@ -11,11 +11,22 @@ import inputs
 from timing import BIN, Timing, run
 
 SHAPE = "--heads 48 --kv-heads 12 --tokens-per-gpu 6000"
-MASKS = (
-    "full causal full_sliding_window causal_sliding_window full_document causal_document "
-    "share_question causal_blockwise global_sliding prefix_lm_causal prefix_lm_document "
-    "block_causal_document uniform_block variable_block"
-).split()
+MASKS = [
+    "full",
+    "causal",
+    "full_sliding_window",
+    "causal_sliding_window",
+    "full_document",
+    "causal_document",
+    "share_question",
+    "causal_blockwise",
+    "global_sliding",
+    "prefix_lm_causal",
+    "prefix_lm_document",
+    "block_causal_document",
+    "uniform_block",
+    "variable_block",
+]
 PACKED = "--mask causal_document --samples 1"
 IMPORT = "topology import --cluster dgx-h100"
 
@@ -46,8 +57,9 @@ CASES: list[Case] = [
     *(
         (
             f"`{strategy}` on 93 GPUs, {{}} documents",
-            lambda n, strategy=strategy: f"predict --heads 48 --gpus 93 --strategy {strategy} "
-            f"--documents {inputs.pack(n)}",
+            lambda n, strategy=strategy: (
+                f"predict --heads 48 --gpus 93 --strategy {strategy} --documents {inputs.pack(n)}"
+            ),
             10_000,
             100_000,
         )
@@ -55,11 +67,13 @@ CASES: list[Case] = [
     ),
     *(
         (
-            f"`{strategy}` on a torus of {{0}} x {{0}}",
-            lambda n, strategy=strategy: f"predict {SHAPE} --strategy {strategy} --gpus {n * n} "
-            f"--cluster {inputs.torus(n, n)}",
-            6,
-            11,
+            f"`{strategy}` on a square torus, {{}} a side",
+            lambda n, strategy=strategy: (
+                f"predict {SHAPE} --strategy {strategy} --gpus {n * n} "
+                f"--cluster {inputs.torus(n, n)}"
+            ),
+            9,
+            16,
         )
         for strategy in ("ring", "magi")
     ),
@@ -100,7 +114,12 @@ CASES: list[Case] = [
         )
     ),
     ("import Slurm, {} leaves", lambda n: f"{IMPORT} {inputs.slurm_tree(n)}", 50, 500),
-    ("import ASTRA-sim, {0} x {0}", lambda n: f"{IMPORT} {inputs.astra_torus(n)}", 16, 50),
+    (
+        "import ASTRA-sim, a torus of {} a side",
+        lambda n: f"{IMPORT} {inputs.astra_torus(n)}",
+        16,
+        50,
+    ),
     ("import nvidia-smi, {} GPUs", lambda n: f"{IMPORT} {inputs.smi_matrix(n)}", 8, 26),
     ("import NCCL XML, {} GPUs", lambda n: f"{IMPORT} {inputs.nccl_xml(n)}", 8, 80),
 ]
@@ -153,7 +172,9 @@ def main() -> None:
                 continue
             usual, large = (time_one(arguments(n).replace("{n}", str(n))) for n in sizes)
             name = label.format(" / ".join(f"{n:,}" for n in sizes))
-            print(f"| {name} | {usual} | {large} | {large.seconds / usual.seconds:.0f}x |", flush=True)
+            print(
+                f"| {name} | {usual} | {large} | {large.seconds / usual.seconds:.0f}x |", flush=True
+            )
 
 
 if __name__ == "__main__":
