@@ -87,25 +87,18 @@ void WorkTable::set_classes(const std::vector<bool>& starts_class) {
   for (const bool starts : starts_class) class_of_.push_back((classes += starts ? 1 : 0) - 1);
   // The last entry stands for the end of the shards, and is no class.
   columns_ = classes + 2;
-  cells_.resize(cell(classes - 1, 0));
+  rows_ = classes - 1;
 }
 
 void WorkTable::fill_by_slices(std::span<const Slice> slices, const Layout& layout,
                                const Tiling& tiling) {
-  for (const Slice& slice : slices) add_slice(slice, layout, tiling);
-
-  // The rows hold differences so far.
-  for (std::size_t i = 0; i < cells_.size(); ++i) {
-    if (i % columns_ > 0) cells_[i].add_sums(cells_[i - 1]);
-    for (TileLoad* load : {&cells_[i].forward, &cells_[i].backward}) {
-      if (load->tiles == 0) continue;
-      load->longest = std::max<std::int64_t>(load->longest, 1);
-      load->widest = std::max<std::int64_t>(load->widest, 1);
-    }
-  }
+  WorkGrid grid(rows_, columns_);
+  for (const Slice& slice : slices) add_slice(slice, layout, tiling, grid);
+  cells_ = std::move(grid).cells();
 }
 
-void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling) {
+void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling,
+                          WorkGrid& grid) const {
   const std::vector<int> edges = class_edges(slice, layout);
   std::vector<Runs> keys;
   for (std::size_t k = 0; k + 1 < edges.size(); ++k) {
@@ -125,44 +118,27 @@ void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling
     if (queries.empty()) continue;
     const int first_row = class_of_[edges[q]];
     const int end_row = class_of_[edges[q + 1]];
+    const Range rows{first_row, end_row};
     for (std::size_t k = 0; k < keys.size(); ++k) {
       if (k == q || keys[k].empty()) continue;
-      const Work work = count(queries, keys[k]);
       const int shift = k > q ? 2 : 0;
-      for (int row = first_row; row < end_row && work.pairs > 0; ++row) {
-        add_to_row(row, class_of_[edges[k]] + shift, class_of_[edges[k + 1]] + shift, work);
-      }
+      grid.add(rows, {class_of_[edges[k]] + shift}, {class_of_[edges[k + 1]] + shift},
+               count(queries, keys[k]));
     }
-    const Work same = count(queries, keys[q]);
-    Work earlier;
-    Work later;
+    grid.add(rows, {1, true}, {2, true}, count(queries, keys[q]));
     if (const int second = edges[q] + 1; second < edges[q + 1]) {
-      earlier = count(side_of(slice, slice.queries, layout, second), keys[q]);
-      later = count(queries, side_of(slice, slice.keys, layout, second));
+      grid.add(rows, {first_row}, {1, true},
+               count(side_of(slice, slice.queries, layout, second), keys[q]));
+      grid.add(rows, {2, true}, {end_row + 2},
+               count(queries, side_of(slice, slice.keys, layout, second)));
     }
-    for (int row = first_row; row < end_row; ++row) {
-      add_to_row(row, first_row, row + 1, earlier);
-      add_to_row(row, row + 1, row + 2, same);
-      add_to_row(row, row + 2, end_row + 2, later);
-    }
-  }
-}
-
-[[gnu::flatten]] void WorkTable::add_to_row(int row, int first_column, int end_column,
-                                            const Work& work) {
-  cells_[cell(row, first_column)].add_sums(work);
-  cells_[cell(row, end_column)].add_sums(work, -1);
-  // A maximum cannot be kept as differences, but few slices are longer than one tile a shard.
-  const auto is_small = [](const TileLoad& load) { return load.longest <= 1 && load.widest <= 1; };
-  if (is_small(work.forward) && is_small(work.backward)) return;
-  for (int column = first_column; column < end_column; ++column) {
-    cells_[cell(row, column)].raise_maxima(work);
   }
 }
 
 // On one grid, a slice's tiles depend on all the rows before it, so each cell is cut on its own.
 void WorkTable::fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling) {
   const std::vector<Runs> runs = runs_of_shards(layout);
+  cells_.resize(cell(rows_, 0));
   std::vector<bool> filled(cells_.size());
   for (int q = 0; q < layout.shards(); ++q) {
     for (int k = 0; k < layout.shards(); ++k) {
@@ -177,6 +153,7 @@ void WorkTable::fill_by_blocks(const Mask& mask, const Layout& layout, const Til
                                Range kv_heads) {
   const int shards = layout.shards();
   set_classes(std::vector<bool>(shards + 1, true));
+  cells_.resize(cell(rows_, 0));
   const std::vector<Runs> runs = runs_of_shards(layout);
   std::vector<std::vector<BlockPiece>> queries(shards);
   for (Index head = kv_heads.begin; head < kv_heads.end; ++head) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "sim/workload/layout.hpp"
-#include "sim/workload/work.hpp"
+#include "sim/workload/work_grid.hpp"
 
 namespace ringcast {
 
@@ -37,13 +37,14 @@ class WorkTable {
 
   void set_classes(const std::vector<bool>& starts_class);
   void fill_by_slices(std::span<const Slice> slices, const Layout& layout, const Tiling& tiling);
-  void add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling);
-  void add_to_row(int row, int first_column, int end_column, const Work& work);
+  void add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling,
+                 WorkGrid& grid) const;
   void fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling);
   void fill_by_blocks(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads);
 
   std::vector<int> class_of_;
-  std::size_t columns_ = 0;
+  int rows_ = 0;
+  int columns_ = 0;
   std::vector<Work> cells_;
   bool dense_ = true;
 };
