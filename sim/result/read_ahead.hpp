@@ -1,7 +1,7 @@
 #pragma once
 
+#include <array>
 #include <utility>
-#include <vector>
 
 #include "sim/engine/task.hpp"
 
@@ -14,15 +14,17 @@ class ReadAhead {
   // `append(batch)` adds a step's tasks, or returns false once at the end of a pass; so does this.
   template <class Append>
   bool next(Batch& batch, Append append) {
-    if (taken_ + 1 >= ends_.size() && !pass_is_over_) fill(append);
-    if (taken_ + 1 >= ends_.size()) return pass_is_over_ = false;
+    if (taken_ == held_ && !pass_is_over_) fill(append);
+    if (taken_ == held_) return pass_is_over_ = false;
     const End from = ends_[taken_];
     const End to = ends_[++taken_];
-    if (ends_.size() == 2) {
+    if (held_ == 1 && steps_.sends.size() > kEnough) {
       // An all-to-all's messages are not worth keeping room for.
       batch = std::exchange(steps_, {});
       return true;
     }
+    __builtin_prefetch(steps_.sends.data() + from.sends);
+    __builtin_prefetch(steps_.receives.data() + from.receives);
     batch.tasks.assign(steps_.tasks.begin() + from.tasks, steps_.tasks.begin() + to.tasks);
     batch.sends.assign(steps_.sends.begin() + from.sends, steps_.sends.begin() + to.sends);
     batch.receives.assign(steps_.receives.begin() + from.receives,
@@ -31,30 +33,33 @@ class ReadAhead {
   }
 
  private:
-  static constexpr std::size_t kEnough = 96;  // Tasks and sends.
+  static constexpr int kSteps = 6;
+  static constexpr std::size_t kEnough = 64;  // Tasks and sends.
 
   struct End {
-    std::ptrdiff_t tasks;
-    std::ptrdiff_t sends;
-    std::ptrdiff_t receives;
+    std::int32_t tasks = 0;
+    std::int32_t sends = 0;
+    std::int32_t receives = 0;
   };
 
   template <class Append>
   void fill(Append append) {
     steps_.clear();
-    ends_.assign(1, {});
-    taken_ = 0;
-    while (steps_.tasks.size() + steps_.sends.size() < kEnough) {
+    taken_ = held_ = 0;
+    while (held_ < kSteps && steps_.tasks.size() + steps_.sends.size() < kEnough) {
       pass_is_over_ = !append(steps_);
       if (pass_is_over_) return;
-      ends_.push_back({std::ssize(steps_.tasks), std::ssize(steps_.sends), std::ssize(steps_.receives)});
+      ends_[++held_] = {static_cast<std::int32_t>(steps_.tasks.size()),
+                        static_cast<std::int32_t>(steps_.sends.size()),
+                        static_cast<std::int32_t>(steps_.receives.size())};
     }
   }
 
   Batch steps_;
-  std::vector<End> ends_;
-  std::size_t taken_ = 0;
+  int taken_ = 0;
+  int held_ = 0;
   bool pass_is_over_ = false;
+  std::array<End, kSteps + 1> ends_{};
 };
 
 }  // namespace ringcast

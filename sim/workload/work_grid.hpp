@@ -1,6 +1,8 @@
 #pragma once
 
-#include <array>
+#include <compare>
+#include <functional>
+#include <map>
 #include <vector>
 
 #include "sim/workload/work.hpp"
@@ -8,7 +10,7 @@
 namespace ringcast {
 
 // Adds work to whole regions of a table, at a cost that does not grow with their size. Sums are
-// kept as differences along both axes; maxima, which few regions have, wait for the end.
+// kept as differences along both axes; maxima, which few regions have, are kept by region.
 class WorkGrid {
  public:
   // Where a region starts or ends in each row: at a column, or so far after the row's own number.
@@ -19,6 +21,7 @@ class WorkGrid {
     [[nodiscard]] int in(Index row) const {
       return after_row ? static_cast<int>(row) + column : column;
     }
+    friend auto operator<=>(const Edge&, const Edge&) = default;
   };
 
   WorkGrid(Index rows, Index columns);
@@ -26,25 +29,23 @@ class WorkGrid {
   // An edge after the row is 1 or 2 columns after it. The last column is in no region.
   void add(Range rows, Edge begin, Edge end, const Work& work);
 
-  // Row by row.
-  std::vector<Work> cells() &&;
+  void for_each_row(const std::function<void(std::span<const Work>)>& take) const;
 
  private:
-  struct Peak {
-    Range rows;
+  struct Region {
+    Index first_row;
+    Index end_row;
     Edge begin;
     Edge end;
-    Work work;
+    friend auto operator<=>(const Region&, const Region&) = default;
   };
+  using Peaks = std::map<Region, Work>;
 
   void add_step(Range rows, Edge edge, const Work& work, int times);
-  void raise_peaks(Index row);
 
-  Index rows_;
   Index columns_;
-  std::vector<Work> cells_;
-  std::vector<std::array<Work, 2>> diagonals_;
-  std::vector<Peak> peaks_;
+  std::vector<std::map<Edge, Work>> steps_;  // What changes from the row before.
+  Peaks peaks_;
 };
 
 }  // namespace ringcast

@@ -1,7 +1,11 @@
 #include "sim/workload/work_table.hpp"
 
+#include <limits>
 #include <numeric>
+#include <optional>
+#include <utility>
 
+#include "sim/support/limits.hpp"
 #include "sim/workload/cut.hpp"
 
 namespace ringcast {
@@ -86,15 +90,26 @@ void WorkTable::set_classes(const std::vector<bool>& starts_class) {
   int classes = 0;
   for (const bool starts : starts_class) class_of_.push_back((classes += starts ? 1 : 0) - 1);
   // The last entry stands for the end of the shards, and is no class.
-  columns_ = classes + 2;
-  rows_ = classes - 1;
+  classes_ = classes - 1;
+}
+
+void WorkTable::add_row(std::span<const Work> cells) {
+  static_assert(limits::kRingDegree + 3 <= std::numeric_limits<std::uint16_t>::max());
+  Row& row = rows_.emplace_back(Row{{}, std::vector<std::uint16_t>(cells.size())});
+  for (std::size_t i = 1; i < cells.size(); ++i) {
+    row.places[i] = row.places[i - 1] + (cells[i] == cells[i - 1] ? 0 : 1);
+  }
+  row.distinct.reserve(row.places.back() + 1);
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (row.places[i] == row.distinct.size()) row.distinct.push_back(cells[i]);
+  }
 }
 
 void WorkTable::fill_by_slices(std::span<const Slice> slices, const Layout& layout,
                                const Tiling& tiling) {
-  WorkGrid grid(rows_, columns_);
+  WorkGrid grid(classes_, columns());
   for (const Slice& slice : slices) add_slice(slice, layout, tiling, grid);
-  cells_ = std::move(grid).cells();
+  grid.for_each_row([this](std::span<const Work> cells) { add_row(cells); });
 }
 
 void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling,
@@ -138,14 +153,16 @@ void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling
 // On one grid, a slice's tiles depend on all the rows before it, so each cell is cut on its own.
 void WorkTable::fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling) {
   const std::vector<Runs> runs = runs_of_shards(layout);
-  cells_.resize(cell(rows_, 0));
-  std::vector<bool> filled(cells_.size());
+  std::vector<std::optional<Work>> found(columns());
+  std::vector<Work> cells(columns());
   for (int q = 0; q < layout.shards(); ++q) {
     for (int k = 0; k < layout.shards(); ++k) {
-      const std::size_t index = cell(class_of_[q], column(q, k));
-      if (!filled[index]) cells_[index] = count_work(mask, runs[q], runs[k], tiling, {});
-      filled[index] = true;
+      std::optional<Work>& cell = found[column(q, k)];
+      if (!cell) cell = count_work(mask, runs[q], runs[k], tiling, {});
     }
+    if (class_of_[q + 1] == class_of_[q]) continue;
+    for (int i = 0; i < columns(); ++i) cells[i] = std::exchange(found[i], {}).value_or(Work{});
+    add_row(cells);
   }
 }
 
@@ -153,7 +170,7 @@ void WorkTable::fill_by_blocks(const Mask& mask, const Layout& layout, const Til
                                Range kv_heads) {
   const int shards = layout.shards();
   set_classes(std::vector<bool>(shards + 1, true));
-  cells_.resize(cell(rows_, 0));
+  std::vector<std::vector<Work>> cells(shards, std::vector<Work>(columns()));
   const std::vector<Runs> runs = runs_of_shards(layout);
   std::vector<std::vector<BlockPiece>> queries(shards);
   for (Index head = kv_heads.begin; head < kv_heads.end; ++head) {
@@ -162,11 +179,11 @@ void WorkTable::fill_by_blocks(const Mask& mask, const Layout& layout, const Til
     for (int k = 0; k < shards; ++k) {
       const BlockMap::KeyCounts keys(map, runs[k]);
       for (int q = 0; q < shards; ++q) {
-        cells_[cell(q, column(q, k))] +=
-            count_blocks(queries[q], keys, count_tokens(runs[k]), tiling);
+        cells[q][column(q, k)] += count_blocks(queries[q], keys, count_tokens(runs[k]), tiling);
       }
     }
   }
+  for (std::vector<Work>& row : cells) add_row(std::exchange(row, {}));
 }
 
 }  // namespace ringcast

@@ -19,23 +19,29 @@ class WorkTable {
   WorkTable(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads);
 
   [[nodiscard]] const Work& at(int query_shard, int key_shard) const {
-    return cells_[cell(class_of_[query_shard], column(query_shard, key_shard))];
+    const Row& row = rows_[class_of_[query_shard]];
+    return row.distinct[row.places[column(query_shard, key_shard)]];
   }
 
   // Whether every shard needs every other shard's keys.
   [[nodiscard]] bool is_dense() const { return dense_; }
 
  private:
+  // Equal neighbours are kept once, so a window's table is as small as the window.
+  struct Row {
+    std::vector<Work> distinct;
+    std::vector<std::uint16_t> places;
+  };
+
   // A row's own class takes three columns: earlier shards, the shard itself, later shards.
   [[nodiscard]] int column(int query_shard, int key_shard) const {
     return class_of_[key_shard] + (key_shard > query_shard ? 1 : 0) +
            (key_shard >= query_shard ? 1 : 0);
   }
-  [[nodiscard]] std::size_t cell(int row, int column) const {
-    return static_cast<std::size_t>(row) * columns_ + column;
-  }
+  [[nodiscard]] int columns() const { return classes_ + 3; }
 
   void set_classes(const std::vector<bool>& starts_class);
+  void add_row(std::span<const Work> cells);
   void fill_by_slices(std::span<const Slice> slices, const Layout& layout, const Tiling& tiling);
   void add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling,
                  WorkGrid& grid) const;
@@ -43,9 +49,8 @@ class WorkTable {
   void fill_by_blocks(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads);
 
   std::vector<int> class_of_;
-  int rows_ = 0;
-  int columns_ = 0;
-  std::vector<Work> cells_;
+  int classes_ = 0;
+  std::vector<Row> rows_;
   bool dense_ = true;
 };
 
