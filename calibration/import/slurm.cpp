@@ -37,8 +37,14 @@ class HostLists {
   }
 
  private:
+  void check_room(std::int64_t besides_one) const {
+    if (besides_one >= kHostNames - made_)
+      throw InputError("is past the limit of {} names", kHostNames);
+  }
+
   void expand_name(const std::string& done, std::string_view rest, Hosts& hosts) {
-    if (++made_ > kHostNames) throw InputError("is past the limit of {} names", kHostNames);
+    check_room(0);
+    ++made_;
     const std::size_t open = rest.find('[');
     const std::size_t close = rest.find(']');
     const std::string prefix = done + std::string(rest.substr(0, open));
@@ -57,8 +63,10 @@ class HostLists {
       if (!first || !last || *last < *first) {
         throw InputError("{} is not a range such as 001-016", excerpt(range));
       }
-      for (std::int64_t i = *first; i <= *last; ++i) {
-        expand_name(fmt::format("{}{:0{}}", prefix, i, low.size()), rest.substr(close + 1), hosts);
+      check_room(*last - *first);
+      for (std::int64_t i = 0; i <= *last - *first; ++i) {
+        expand_name(fmt::format("{}{:0{}}", prefix, *first + i, low.size()), rest.substr(close + 1),
+                    hosts);
       }
     }
   }

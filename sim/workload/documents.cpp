@@ -77,8 +77,8 @@ std::vector<Histogram::Bin> csv_bins(std::string_view text, std::string_view pla
     if (is_blank || (open == std::string_view::npos && bins.empty())) continue;  // The header.
     bins.push_back(at_place(fmt::format("{}:{}: {}", place, i + 1, excerpt(line)), [&] {
       const std::size_t close = line.find_first_of("])", open);
-      return parse_bin(line.substr(open, close - open),
-                       weight_in(line.substr(std::min(close, line.size()))));
+      const double weight = weight_in(line.substr(std::min(close, line.size())));
+      return parse_bin(line.substr(open, close - open), weight);
     }));
   }
   return bins;

@@ -73,7 +73,9 @@ TEST_CASE("both kinds of histogram file are sampled by weight") {
   CHECK_THAT(static_cast<double>(lengths.size()), near(60000 / 15.0, 0.03));
 }
 
-TEST_CASE("a histogram's weight with a thousands comma is refused") {
+TEST_CASE("a histogram's line without a bin, or with a thousands comma, is refused") {
+  CHECK_THROWS_WITH(Histogram::parse("[1, 9],3\nTotal,3", "h.csv"),
+                    says("h.csv:2: Total,3: expected"));
   CHECK_THROWS_WITH(Histogram::parse(R"("[1, 9]","30,254")", "h.csv"), says("comma"));
 }
 
