@@ -73,7 +73,8 @@ struct alignas(64) RankState {
   }
 
   [[gnu::always_inline]] void prefetch_fronts() const {
-    for (unsigned left = ready; left != 0; left &= left - 1) streams[first_of(left)].front->prefetch();
+    for (unsigned left = ready; left != 0; left &= left - 1)
+      streams[first_of(left)].front->prefetch();
   }
 
   void account(Tick now, Activity as) {

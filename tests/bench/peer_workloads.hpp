@@ -38,11 +38,13 @@ class PeerWorkload final : public TaskSource {
     const auto steps = static_cast<std::uint32_t>(ranks_);
     if (step == steps) return false;
     if (step + 1 < steps) {
-      batch.tasks.emplace_back() = {.kind = TaskKind::exchange, .stream = 1, .after = {0, step}, .sends = 1, .receives = 1};
+      batch.tasks.emplace_back() = {
+          .kind = TaskKind::exchange, .stream = 1, .after = {0, step}, .sends = 1, .receives = 1};
       batch.sends.emplace_back() = {rank + 1 == ranks_ ? 0 : rank + 1, rank, mebibytes(32)};
       batch.receives.emplace_back() = {rank == 0 ? ranks_ - 1 : rank - 1, mebibytes(32)};
     }
-    batch.tasks.emplace_back() = {.kind = TaskKind::kernel, .after = {1, step}, .duration = to_ticks(microseconds(400))};
+    batch.tasks.emplace_back() = {
+        .kind = TaskKind::kernel, .after = {1, step}, .duration = to_ticks(microseconds(400))};
     return true;
   }
 
