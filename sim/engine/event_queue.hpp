@@ -56,13 +56,14 @@ class EventQueue {
         push(time, event);
       }
     }
-    bucket.events.clear();
-    bucket.others.clear();
+    empty_out(bucket.events);
+    empty_out(bucket.others);
     bucket.next_unused = std::exchange(unused_, &bucket);
     return bucket.earliest;
   }
 
  private:
+  static constexpr std::size_t kLargestKept = 4096;
   static constexpr unsigned kBits = 6;
   static constexpr unsigned kDigits = 1U << kBits;
   static constexpr unsigned kLevels = 64 / kBits + 1;
@@ -74,6 +75,13 @@ class EventQueue {
     std::vector<std::pair<Tick, Event>> others;
     Bucket* next_unused = nullptr;
   };
+
+  // Buckets take turns, so each would come to keep room for the most crowded tick.
+  template <class Item>
+  static void empty_out(std::vector<Item>& items) {
+    items.clear();
+    if (items.capacity() > kLargestKept) items = std::vector<Item>();
+  }
 
   Bucket* bucket_for(Tick time) {
     const auto bits = static_cast<std::uint64_t>(time);

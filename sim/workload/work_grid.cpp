@@ -29,7 +29,7 @@ void WorkGrid::add_step(Range rows, Edge edge, const Work& work, int times) {
   auto next_peak = peaks_.begin();
   for (Index row = 0; row < std::ssize(steps_); ++row) {
     for (const auto& [edge, work] : steps_[row]) {
-      (edge.after_row ? after_row.at(edge.column) : in_column[edge.column]).add_sums(work);
+      (edge.from == From::row ? after_row.at(edge.column) : in_column[edge.column]).add_sums(work);
     }
     Work sum;
     for (Index column = 0; column < columns_; ++column) {

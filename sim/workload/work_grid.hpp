@@ -14,12 +14,13 @@ namespace ringcast {
 class WorkGrid {
  public:
   // Where a region starts or ends in each row: at a column, or so far after the row's own number.
+  enum class From : std::uint8_t { start, row };
   struct Edge {
     int column;
-    bool after_row = false;
+    From from = From::start;
 
     [[nodiscard]] int in(Index row) const {
-      return after_row ? static_cast<int>(row) + column : column;
+      return from == From::row ? static_cast<int>(row) + column : column;
     }
     friend auto operator<=>(const Edge&, const Edge&) = default;
   };

@@ -119,6 +119,8 @@ void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling
   for (std::size_t k = 0; k + 1 < edges.size(); ++k) {
     keys.push_back(side_of(slice, slice.keys, layout, edges[k]));
   }
+  const WorkGrid::Edge diagonal{1, WorkGrid::From::row};
+  const WorkGrid::Edge past_diagonal{2, WorkGrid::From::row};
   std::vector<Slice> local;
   const auto count = [&](const Runs& query_runs, const Runs& key_runs) {
     local.clear();
@@ -140,11 +142,11 @@ void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling
       grid.add(rows, {class_of_[edges[k]] + shift}, {class_of_[edges[k + 1]] + shift},
                count(queries, keys[k]));
     }
-    grid.add(rows, {1, true}, {2, true}, count(queries, keys[q]));
+    grid.add(rows, diagonal, past_diagonal, count(queries, keys[q]));
     if (const int second = edges[q] + 1; second < edges[q + 1]) {
-      grid.add(rows, {first_row}, {1, true},
+      grid.add(rows, {first_row}, diagonal,
                count(side_of(slice, slice.queries, layout, second), keys[q]));
-      grid.add(rows, {2, true}, {end_row + 2},
+      grid.add(rows, past_diagonal, {end_row + 2},
                count(queries, side_of(slice, slice.keys, layout, second)));
     }
   }
