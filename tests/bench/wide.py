@@ -146,7 +146,9 @@ PYTHON_CASES: list[Case] = [
     ),
     (
         "Python `calibrate`, {} runs",
-        lambda n: python_call(f"calibrate(['{inputs.run_timings(n)}'], cluster='dgx-h100')"),
+        lambda n: python_call(
+            f"calibrate(['{inputs.run_timings(n)}'], cluster='dgx-h100', output='out.json')"
+        ),
         20,
         200,
     ),
