@@ -93,6 +93,7 @@ void Flows::make_room() {
   grow(ends_, 1);
   grow(solved_in_, 1);
   grow(links_, most_hops_);
+  finished_.reserve(room);
   for (std::size_t i = 1; i <= kMore; ++i) unused_.push_back(static_cast<FlowId>(size - i));
 }
 
@@ -174,6 +175,7 @@ bool Flows::enlist(FlowId id) {
   bool shares = false;
   for (const LinkId link : links_of(id)) {
     Channel& channel = channels_[link];
+    if (channel.flows.empty()) channel.flows.reserve(usages_[link].opened);
     channel.flows.push_back(id);
     channel.lowest_ceiling =
         channel.flowing++ == 0 ? ceiling : std::min(channel.lowest_ceiling, ceiling);
@@ -229,9 +231,10 @@ void Flows::unlist_finished() {
     std::erase_if(channel.flows, [&](FlowId id) { return solved_in_[id] == kFinished; });
   }
   untidy_.clear();
+  const bool was_crowded = 16 * finished_.size() > flows_.size();
   unused_.insert(unused_.end(), finished_.begin(), finished_.end());
   // After a crowded exchange, the next one gets its flows in the order of memory.
-  if (unused_.size() == flows_.size() && 16 * finished_.size() > flows_.size()) {
+  if (was_crowded && unused_.size() == flows_.size()) {
     std::iota(unused_.rbegin(), unused_.rend(), 0);
   }
   finished_.clear();

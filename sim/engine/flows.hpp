@@ -156,6 +156,7 @@ class Flows {
   [[gnu::noinline]] void solve(Tick now);
   void gather();
   void reach_from(const Channel& channel);
+  void reach_all();
   void fill(Tick now);
   bool cap(Tick now, const Channel& channel, double share);
   void saturate(Tick now, const Channel& channel, double share);

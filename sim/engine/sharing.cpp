@@ -24,12 +24,18 @@ void Flows::gather() {
   unreached_ = fillable_;
   for (const LinkId link : changed_) unreached_ -= channels_[link].can_fill() ? 1 : 0;
   shares_.clear();
+  std::size_t followed = 0;
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
   for (std::size_t next = 0; next < changed_.size(); ++next) {
     const LinkId link = changed_[next];
     Channel& channel = channels_[link];
     channel.is_bottleneck = false;
-    if (unreached_ > 0) reach_from(channel);
+    if (unreached_ > 0) {
+      reach_from(channel);
+      followed += channel.flows.size();
+      // Taking in the few links that are left costs less than proving that no flow leads to them.
+      if (followed > channels_.size() && 2 * unreached_ <= fillable_) reach_all();
+    }
     spares_[link] = {per_tick(channel.capacity), channel.flowing};
     if (channel.can_fill()) shares_.emplace_back(spares_[link].fair_share(), link);
   }
@@ -43,6 +49,13 @@ void Flows::reach_from(const Channel& channel) {
       --unreached_;
     }
   }
+}
+
+void Flows::reach_all() {
+  for (LinkId link = 0; link < std::ssize(channels_); ++link) {
+    if (channels_[link].can_fill()) mark_changed(link);
+  }
+  unreached_ = 0;
 }
 
 // A link's fair share only grows, so a stale heap entry is simply put back.

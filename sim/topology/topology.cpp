@@ -64,7 +64,9 @@ const std::vector<LinkId>& Router::arrivals_from(int gpu) {
   if (cluster.fabric == Fabric::graph) {
     const std::vector<LinkId>& arrivals = arrivals_from(from);
     for (DeviceId at = to; at != from; at = topology_.links_[arrivals[at]].from) {
-      add(arrivals[at], route);
+      const Link& link = topology_.links_[arrivals[at]];
+      if (link.bandwidth.value > 0) route.links.push_back(arrivals[at]);
+      route.latency += link.latency;
     }
     return;
   }
@@ -84,23 +86,22 @@ const std::vector<LinkId>& Router::arrivals_from(int gpu) {
 void Router::cross_tree(LinkKind kind, DeviceId from, DeviceId to, Route& route,
                         RoutePart part) const {
   const std::vector<LinkId>& uplinks = topology_.uplinks_[static_cast<std::size_t>(kind)];
+  Seconds latency = route.latency;
+  const auto hop = [&](DeviceId& lower, int down, bool loads) {
+    const LinkId link = uplinks[lower] + down;
+    const Link& found = topology_.links_[link];
+    if (loads && found.bandwidth.value > 0) route.links.push_back(link);
+    latency += found.latency;
+    lower = down == 0 ? found.to : found.from;
+  };
   while (from != to) {
-    const bool climbs = from < to;
-    DeviceId& lower = climbs ? from : to;
-    const LinkId up = uplinks[lower];
-    if (part == (climbs ? RoutePart::inbound : RoutePart::outbound)) {
-      route.latency += topology_.links_[up].latency;
+    if (from < to) {
+      hop(from, 0, part != RoutePart::inbound);
     } else {
-      add(climbs ? up : up + 1, route);
+      hop(to, 1, part != RoutePart::outbound);
     }
-    lower = topology_.links_[up].to;
   }
-}
-
-void Router::add(LinkId link, Route& route) const {
-  const Link& found = topology_.links_[link];
-  if (found.bandwidth.value > 0) route.links.push_back(link);
-  route.latency += found.latency;
+  route.latency = latency;
 }
 
 }  // namespace ringcast

@@ -93,7 +93,6 @@ class Router {
   [[gnu::noinline]] const std::vector<LinkId>& arrivals_from(int gpu);
   void cross_tree(LinkKind kind, DeviceId from, DeviceId to, Route& route,
                   RoutePart part = RoutePart::whole) const;
-  void add(LinkId link, Route& route) const;
 
   const Topology& topology_;
   std::unordered_map<int, std::vector<LinkId>> searched_;
