@@ -16,9 +16,7 @@ class Ranks {
     for (int rank = 0; rank < topology.gpus(); rank += lanes_.count()) {
       at(rank).rank = rank;
       at(rank).gpu.power = options.rest.count() * options.power_recovery * 1e9;
-    }
-    for (const auto& [rank, speed] : topology.cluster().gpu_speeds) {
-      if (rank < topology.gpus()) at(rank).gpu.speed = speed;
+      at(rank).gpu.speed = topology.cluster().speed_of(rank);
     }
   }
 

@@ -48,6 +48,8 @@ enum class TaskKind : std::uint8_t {
                // together.
 };
 
+constexpr bool is_transfer(TaskKind kind) { return kind >= TaskKind::exchange; }
+
 struct Task {
   TaskKind kind = TaskKind::wait;
   Stream stream = 0;
@@ -74,7 +76,7 @@ struct Task {
   std::int32_t receives = 0;
   Group group;  // Of a collective.
 
-  [[nodiscard]] bool is_transfer() const { return kind >= TaskKind::exchange; }
+  [[nodiscard]] bool is_transfer() const { return ringcast::is_transfer(kind); }
 };
 
 // Consecutive tasks of one rank. Each takes its sends and receives from the lists in turn.

@@ -28,15 +28,13 @@ struct RankBound {
 RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer& pricer, int rank,
                       int passes) {
   const Cluster& cluster = topology.cluster();
-  const auto speed = cluster.gpu_speeds.find(rank);
   Program program(schedule, rank);
   LinkReplay links(topology, pricer.engine_options(), rank);
   RankBound bound;
   Step step;
   Batch batch;
   for (int pass = 0; pass < passes; ++pass) {
-    PassReplay replay(cluster, pricer.engine_options(),
-                      speed == cluster.gpu_speeds.end() ? 1 : speed->second);
+    PassReplay replay(cluster, pricer.engine_options(), cluster.speed_of(rank));
     while (program.next(step)) {
       batch.clear();
       pricer.price(rank, step, batch, bound.totals);

@@ -24,9 +24,7 @@ struct RecordedEvent {
   Tick begin = 0;
   Tick end = 0;
 
-  [[nodiscard]] bool is_transfer() const {
-    return kind == TaskKind::exchange || kind == TaskKind::collective;
-  }
+  [[nodiscard]] bool is_transfer() const { return ringcast::is_transfer(kind); }
 };
 
 struct RecordedRank {

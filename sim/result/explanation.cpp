@@ -35,7 +35,7 @@ void add_evidence(Prediction& prediction) {
     add(fmt::format("{} {}", name_of(job.kernel), name_of(pass)),
         KernelParameters::prefix(job.kernel, pass) + "efficiency");
   }
-  if (job.kernel == Kernel::cudnn && job.mask.kind > MaskKind::causal) {
+  if (job.kernel == Kernel::cudnn && !is_plain(job.mask.kind)) {
     const char* variant = has_window(job.mask.kind) ? "window_factor" : "ragged_factor";
     add("cudnn on this mask", KernelParameters::prefix(job.kernel, Pass::forward) + variant);
   }

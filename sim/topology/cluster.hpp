@@ -72,6 +72,10 @@ struct Cluster {
   std::vector<LinkSpec> links;
   std::map<int, double> gpu_speeds;  // Of those that differ from 1.
 
+  [[nodiscard]] double speed_of(int rank) const {
+    const auto found = gpu_speeds.find(rank);
+    return found == gpu_speeds.end() ? 1 : found->second;
+  }
   [[nodiscard]] int node_of(int rank) const { return rank / gpus_per_node; }
   [[nodiscard]] int leaf_group_of(int rank) const { return node_of(rank) / nodes_per_leaf; }
   // GPUs that reach each other without a NIC.

@@ -21,15 +21,18 @@ class Flip {
 
   // Where each link goes, if the flip is a symmetry.
   std::optional<std::vector<LinkId>> of_bit(int bit) && {
+    const Cluster& cluster = topology_.cluster();
+    const bool has_nics = cluster.rails() > 0;
     for (int gpu = 0; gpu < topology_.gpus(); ++gpu) {
       const int other = gpu ^ bit;
-      if (other >= topology_.gpus() || speed(gpu) != speed(other)) return std::nullopt;
+      if (other >= topology_.gpus() || cluster.speed_of(gpu) != cluster.speed_of(other))
+        return std::nullopt;
       devices_[gpu] = other;
-      const bool has_nics = topology_.cluster().rails() > 0;
       if (has_nics && !map(topology_.nic_of(gpu), topology_.nic_of(other))) return std::nullopt;
     }
+    const std::vector<LinkKind> kinds = all_of<LinkKind>();
     for (DeviceId device = 0; device < topology_.devices(); ++device) {
-      for (const LinkKind kind : all_of<LinkKind>()) {
+      for (const LinkKind kind : kinds) {
         if (devices_[device] != kUnused && !map_uplink(kind, device)) return std::nullopt;
       }
     }
@@ -37,11 +40,6 @@ class Flip {
   }
 
  private:
-  [[nodiscard]] double speed(int gpu) const {
-    const auto& speeds = topology_.cluster().gpu_speeds;
-    return speeds.contains(gpu) ? speeds.at(gpu) : 1;
-  }
-
   bool map(DeviceId from, DeviceId to) {
     const DeviceId before = std::exchange(devices_[from], to);
     return before == kUnused || before == to;
