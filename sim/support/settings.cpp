@@ -24,8 +24,15 @@ InputError Setting::error(std::string_view rule) const {
                     text.empty() ? "(empty)" : excerpt(text), rule);
 }
 
+void Setting::mend_spaces() {
+  std::string plain = with_plain_spaces(text);
+  std::error_code ignored;
+  if (plain != text && !std::filesystem::exists(path(), ignored)) text = std::move(plain);
+}
+
 void Settings::add(Setting setting) {
-  setting.key = canonical_name(setting.key);
+  setting.key = canonical_name(with_plain_spaces(setting.key));
+  setting.mend_spaces();
   setting.text = std::string(trim(setting.text));
   const auto [first, is_new] = values_.try_emplace(setting.key, setting);
   if (!is_new) {

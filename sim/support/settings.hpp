@@ -23,6 +23,9 @@ struct Setting {
 
   [[nodiscard]] std::filesystem::path path() const { return folder / text; }
 
+  // Makes pasted spaces plain, unless they are part of a file's name.
+  void mend_spaces();
+
   // "job.yaml:3: heads = 7: <rule>".
   [[nodiscard]] InputError error(std::string_view rule) const;
 
@@ -83,5 +86,14 @@ struct YamlFile {
 };
 
 YamlFile parse_yaml(const std::string& text, const std::filesystem::path& path);
+
+// YAML of any shape, for other programs' files. The items of a list have no key.
+struct YamlTree : Setting {
+  std::vector<YamlTree> children;
+
+  [[nodiscard]] const YamlTree* find(std::string_view name) const;
+};
+
+YamlTree parse_yaml_tree(const std::string& text, const std::filesystem::path& path);
 
 }  // namespace ringcast

@@ -5,10 +5,14 @@
 #include <numeric>
 #include <utility>
 
+#include "sim/support/names.hpp"
+
 namespace ringcast {
 namespace {
 
 constexpr std::size_t kExcerptLength = 60;
+
+}  // namespace
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -23,8 +27,6 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-}  // namespace
-
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kBlank = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
@@ -37,6 +39,32 @@ std::string lower_case(std::string_view text) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   }
   return lower;
+}
+
+std::string with_plain_spaces(std::string_view text) {
+  constexpr auto kSpaces =
+      name_list("\u00A0", "\u2000", "\u2001", "\u2002", "\u2003", "\u2004", "\u2005", "\u2006",
+                "\u2007", "\u2008", "\u2009", "\u200A", "\u202F", "\u205F", "\u3000");
+  constexpr auto kInvisible =
+      name_list("\u00AD", "\u200B", "\u200C", "\u200D", "\u200E", "\u200F", "\u2060", "\uFEFF");
+  const auto skip = [&](std::span<const std::string_view> marks) {
+    const auto found =
+        std::ranges::find_if(marks, [&](std::string_view mark) { return text.starts_with(mark); });
+    if (found != marks.end()) text.remove_prefix(found->size());
+    return found != marks.end();
+  };
+  std::string plain;
+  plain.reserve(text.size());
+  while (!text.empty()) {
+    const bool is_ascii = static_cast<unsigned char>(text[0]) < 0x80;
+    if (!is_ascii && skip(kSpaces)) {
+      plain += ' ';
+    } else if (is_ascii || !skip(kInvisible)) {
+      plain += text[0];
+      text.remove_prefix(1);
+    }
+  }
+  return plain;
 }
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {

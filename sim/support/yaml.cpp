@@ -1,12 +1,16 @@
 #include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
+
 #include "sim/support/limits.hpp"
 #include "sim/support/settings.hpp"
 #include "sim/support/text.hpp"
 
 namespace ringcast {
 namespace {
+
+constexpr std::int64_t kNodeBytes = 32;  // Counted for each node, so that empty ones add up too.
 
 class Reader {
  public:
@@ -29,7 +33,31 @@ class Reader {
     return file;
   }
 
+  YamlTree read_tree(const YAML::Node& node, const std::string& key = {}, int depth = 0) {
+    YamlTree tree{{key, node.Scalar(), place(node), path_.parent_path()}, {}};
+    expanded_bytes_ += kNodeBytes;
+    count_expansion(tree, node);
+    if (depth > limits::kNesting) {
+      throw InputError("{}: is nested deeper than the limit of {}", tree.place, limits::kNesting);
+    }
+    for (const auto& entry : node) {
+      tree.children.push_back(
+          node.IsMap() ? read_tree(entry.second, canonical_name(entry.first.Scalar()), depth + 1)
+                       : read_tree(entry, {}, depth + 1));
+    }
+    return tree;
+  }
+
  private:
+  // Aliases can repeat a value without end, so the limit is on what they expand to.
+  void count_expansion(const Setting& setting, const YAML::Node& value) {
+    expanded_bytes_ += std::ssize(value.Scalar()) + std::ssize(setting.key) + 1;
+    if (expanded_bytes_ > 4 * limits::kYamlBytes) {
+      throw InputError("{}: expands past the limit of {} MiB", setting.place,
+                       4 * limits::kYamlBytes >> 20);
+    }
+  }
+
   Settings read_row(const YAML::Node& row) {
     expect_mapping(row);
     Settings settings;
@@ -44,12 +72,7 @@ class Reader {
         throw InputError("{}: {} must be one value or a list of values; keys are not nested",
                          setting.place, excerpt(setting.key));
       }
-      // Aliases can repeat a value without end, so the limit is on what they expand to.
-      expanded_bytes_ += std::ssize(item.Scalar()) + std::ssize(setting.key) + 1;
-      if (expanded_bytes_ > 4 * limits::kYamlBytes) {
-        throw InputError("{}: expands past the limit of {} MiB", setting.place,
-                         4 * limits::kYamlBytes >> 20);
-      }
+      count_expansion(setting, item);
       setting.text += item.Scalar() + " ";
     };
     if (value.IsSequence()) {
@@ -72,9 +95,9 @@ class Reader {
   std::int64_t expanded_bytes_ = 0;
 };
 
-}  // namespace
-
-YamlFile parse_yaml(const std::string& text, const std::filesystem::path& path) {
+template <class Read>
+auto read_document(const std::string& written, const std::filesystem::path& path, Read read) {
+  const std::string text = with_plain_spaces(written);
   if (std::ssize(text) > limits::kYamlBytes) {
     throw InputError("{}: is larger than the limit of {} MiB for YAML", path.string(),
                      limits::kYamlBytes >> 20);
@@ -85,13 +108,29 @@ YamlFile parse_yaml(const std::string& text, const std::filesystem::path& path) 
     if (separator != std::string::npos && text.find(':', separator) != std::string::npos) {
       throw InputError("{}: has a second YAML document after ---; keep one", path.string());
     }
-    return Reader(path).read(YAML::Load(text));
+    return read(YAML::Load(text));
   } catch (const YAML::DeepRecursion& error) {
     throw InputError("{}:{}: is nested too deeply; keys are not nested", path.string(),
                      error.mark.line + 1);
   } catch (const YAML::Exception& error) {
     throw InputError("{}:{}: is not valid YAML: {}", path.string(), error.mark.line + 1, error.msg);
   }
+}
+
+}  // namespace
+
+YamlFile parse_yaml(const std::string& text, const std::filesystem::path& path) {
+  return read_document(text, path, [&](const YAML::Node& root) { return Reader(path).read(root); });
+}
+
+const YamlTree* YamlTree::find(std::string_view name) const {
+  const auto found = std::ranges::find(children, name, &YamlTree::key);
+  return found == children.end() ? nullptr : &*found;
+}
+
+YamlTree parse_yaml_tree(const std::string& text, const std::filesystem::path& path) {
+  return read_document(text, path,
+                       [&](const YAML::Node& root) { return Reader(path).read_tree(root); });
 }
 
 }  // namespace ringcast

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ringcast {
+
+// A program's output, without what terminals, launchers and messages put around it.
+struct Pasted {
+  struct Removed {
+    std::size_t line;  // From 1.
+    std::string text;
+  };
+
+  std::string text;               // Each line keeps its number, so a removed one is left empty.
+  std::vector<Removed> commands;  // What was typed at each shell prompt, in order.
+  std::vector<Removed> labels;    // The rank or host that a launcher put before a line, in order.
+};
+
+// Removes colours, odd spaces, quote marks, code fences with the prose around them, shell prompts
+// with their commands, and the labels of srun, mpirun, torchrun, pdsh, kubectl and Ray.
+Pasted strip_pasting(std::string_view text);
+
+}  // namespace ringcast
