@@ -1,6 +1,7 @@
 #include "cli/command.hpp"
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 
 #include "sim/scenario/scenario.hpp"
@@ -77,11 +78,11 @@ void refuse_extras(const CLI::App& app) {
 Arguments collect(const CLI::App& app, const Command& command) {
   refuse_extras(app);
   Arguments arguments;
-  std::vector<std::string> flags{"--json"};
-  for (const Option& option : command.options) flags.push_back(option.flags);
-  for (const std::string& flag : flags) {
-    const CLI::Option* option = app.get_option(std::string(split(flag, ",").back()));
-    if (option->count() > 0) arguments.add(name_in(flag), option->results());
+  std::vector<Option> options = command.options;
+  options.push_back({"--json"});
+  for (const Option& option : options) {
+    const CLI::Option* given = app.get_option(std::string(split(option.flags, ",").back()));
+    if (given->count() > 0) arguments.add(option, given->results());
   }
   for (const KeyHelp& key : scenario_keys()) {
     for (const std::string& text : app.get_option(flag_of(key.name))->results()) {
@@ -91,6 +92,18 @@ Arguments collect(const CLI::App& app, const Command& command) {
   return arguments;
 }
 
+// A shell splits only at plain spaces, so a pasted one glues two arguments together.
+void refuse_glued(std::string_view argument, bool is_command) {
+  const std::string plain = with_plain_spaces(argument);
+  const std::string_view name = argument.substr(0, argument.find('='));
+  const bool is_name = is_command || trim(plain).starts_with('-');
+  if ((is_name && !plain.starts_with(name)) ||
+      (plain != argument && plain.find(" --") != std::string::npos)) {
+    throw InputError("{}: has a non-breaking or invisible space; type it again with plain ones",
+                     excerpt(plain));
+  }
+}
+
 int fail(const std::string& program, std::string_view message, int status) {
   fmt::print(stderr, "{}: {}\n", program, message);
   return status;
@@ -98,10 +111,39 @@ int fail(const std::string& program, std::string_view message, int status) {
 
 }  // namespace
 
+void Arguments::add(const Option& option, std::vector<std::string> values) {
+  const std::string name = name_in(option.flags);
+  for (std::string& text : values) {
+    Setting value{name, text};
+    if (option.is_output) {
+      outputs_.push_back({value, option.is_suffix});
+      continue;
+    }
+    value.mend_spaces();
+    text = inputs_.emplace_back(value).text;
+    // A sweep's KEY=A,B,C may list files.
+    const std::size_t equals = text.find('=');
+    if (equals == std::string::npos) continue;
+    for (const std::string_view item : split(std::string_view(text).substr(equals + 1), ",")) {
+      inputs_.push_back({canonical_name(text.substr(0, equals)), std::string(trim(item)), name});
+    }
+  }
+  values_[name] = std::move(values);
+}
+
 Settings Arguments::settings() const {
-  Settings settings = has("scenario") ? read_scenario(value("scenario")) : Settings{};
+  if (!scenario_) scenario_ = has("scenario") ? read_scenario(value("scenario")) : Settings{};
+  Settings settings = *scenario_;
   settings.overlay(keys_);
   return settings;
+}
+
+void Arguments::check_outputs() const {
+  if (outputs_.empty()) return;
+  std::vector<Setting> given = inputs_;
+  const Settings keys = settings();
+  for (const auto& [key, setting] : keys.all()) given.push_back(setting);
+  ringcast::check_outputs(outputs_, given);
 }
 
 int run_program(const std::string& program, const std::string& help,
@@ -122,14 +164,18 @@ int run_program(const std::string& program, const std::string& help,
       chosen_app = sub;
     });
   }
+  // A write past `ulimit -f` then fails as on a full disk, and its drafts are removed.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   try {
+    for (int i = 1; i < argc; ++i) refuse_glued(argv[i], i == 1);
     if (!first_word.empty() && !first_word.starts_with('-')) {
       const Setting word{"command", std::string(first_word)};
       static_cast<void>(word.parse([&](auto text) { return index_of_name(text, first_words); }));
     }
     app.parse(argc, argv);
-    const std::string output = chosen->run(collect(*chosen_app, *chosen));
-    fmt::print("{}", output);
+    const Arguments arguments = collect(*chosen_app, *chosen);
+    if (!chosen->checks_own_outputs) arguments.check_outputs();
+    fmt::print("{}", chosen->run(arguments));
     return std::fflush(stdout) == 0 ? 0 : fail(program, "cannot write the output", kFailure);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);

@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "sim/support/output_check.hpp"
 #include "sim/support/settings.hpp"
 
 // Commands describe their arguments as data, so that only one file pays for compiling CLI11.
@@ -16,7 +18,15 @@ struct Option {
   std::string value_name;  // Empty for a switch.
   bool required = false;
   bool repeats = false;
+  bool is_output = false;
+  bool (*is_suffix)(std::string_view) = nullptr;  // For a set of outputs; see Output.
 };
+
+// An option that names a file to write, which is then checked before the command starts.
+inline Option output(Option option) {
+  option.is_output = true;
+  return option;
+}
 
 class Arguments {
  public:
@@ -34,14 +44,18 @@ class Arguments {
   // The positional `scenario` file, if there is one, under the keys of the command line.
   [[nodiscard]] Settings settings() const;
 
-  void add(const std::string& name, std::vector<std::string> values) {
-    values_[name] = std::move(values);
-  }
+  // Refuses outputs that cannot be written, or that would replace an input or each other.
+  void check_outputs() const;
+
+  void add(const Option& option, std::vector<std::string> values);
   void add_key(Setting setting) { keys_.add(std::move(setting)); }
 
  private:
   std::map<std::string, std::vector<std::string>> values_;
+  std::vector<Output> outputs_;
+  std::vector<Setting> inputs_;  // The values of all other options.
   Settings keys_;
+  mutable std::optional<Settings> scenario_;  // Read once, as it may be a pipe.
 };
 
 struct Command {
@@ -50,6 +64,7 @@ struct Command {
   std::vector<Option> options;  // Besides --json, and the scenario keys.
   // Returns what to print, so that a failure prints nothing on standard output.
   std::function<std::string(const Arguments&)> run;
+  bool checks_own_outputs = false;  // As a job of several ranks must, on only one of them.
 };
 
 inline Option scenario_file() { return {"scenario", "a scenario file", "SCENARIO.yaml"}; }

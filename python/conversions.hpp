@@ -8,8 +8,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/save_files.hpp"
 #include "sim/scenario/scenario.hpp"
 #include "sim/support/json.hpp"
+#include "sim/support/output_check.hpp"
 
 namespace ringcast::python {
 
@@ -59,14 +61,41 @@ inline Settings settings_from(const std::optional<std::filesystem::path>& scenar
   return settings;
 }
 
-// Does the work with the GIL released.
+// The file that a call writes, if it was asked for one.
+class OutputFile {
+ public:
+  // Refuses a file that is among the inputs: the keys' files, or those of the `others`.
+  OutputFile(const std::string& key, const std::optional<std::filesystem::path>& path,
+             const Settings& keys, std::vector<Setting> others)
+      : path_(path) {
+    if (!path) return;
+    for (const auto& [name, setting] : keys.all()) others.push_back(setting);
+    check_outputs({{{key, path->string()}}}, others);
+  }
+
+  [[nodiscard]] bool is_wanted() const { return path_.has_value(); }
+  void set(std::string content) { content_ = std::move(content); }
+
+  // Needs the GIL, which keeps two threads from deferring signals at once.
+  void save() const {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (path_) cli::save_file(*path_, content_);
+  }
+
+ private:
+  std::optional<std::filesystem::path> path_;
+  std::string content_;
+};
+
+// Does the work with the GIL released, and then writes its file.
 template <class Work>
-nb::object result_of(Work work) {
+nb::object result_of(const OutputFile& file, Work work) {
   std::string text;
   {
     const nb::gil_scoped_release released;
     text = json_text(work());
   }
+  file.save();
   return nb::module_::import_("json").attr("loads")(text);
 }
 

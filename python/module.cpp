@@ -5,7 +5,6 @@
 #include "sim/planning/sensitivity.hpp"
 #include "sim/planning/sweep.hpp"
 #include "sim/report/html.hpp"
-#include "sim/support/files.hpp"
 
 namespace ringcast::python {
 namespace {
@@ -22,22 +21,34 @@ using MaybePath = std::optional<Path>;
 
 std::string title_of(const MaybePath& scenario) { return scenario.value_or("").stem().string(); }
 
-Json reported(std::string_view command, Json result, const MaybePath& report,
+std::vector<Setting> as_inputs(const MaybePath& scenario) {
+  return {{"scenario", scenario.value_or("").string()}};
+}
+
+std::vector<Setting> as_inputs(const std::vector<Path>& files) {
+  std::vector<Setting> inputs;
+  for (const Path& file : files) inputs.push_back({"files", file.string()});
+  return inputs;
+}
+
+Json reported(std::string_view command, Json result, OutputFile& page,
               const MaybePath& scenario = {}) {
-  if (report) write_whole(*report, result_report(command, result, title_of(scenario)));
+  if (page.is_wanted()) page.set(result_report(command, result, title_of(scenario)));
   return result;
 }
 
 nb::object call_predict(const MaybePath& scenario, bool explain, const MaybePath& report,
                         const nb::kwargs& keys) {
-  return result_of([&, settings = settings_from(scenario, keys)] {
+  const Settings settings = settings_from(scenario, keys);
+  OutputFile page("report", report, settings, as_inputs(scenario));
+  return result_of(page, [&] {
     const Prediction prediction = predict(resolve(settings));
     Json json = to_json(prediction, estimate_step(prediction));
     if (explain) json["explain"] = to_json(find_sensitivity(prediction));
-    if (report) {
+    if (page.is_wanted()) {
       const auto schedule =
           make_schedule(prediction.scenario.job, prediction.scenario.packs.front());
-      write_whole(*report, prediction_report(prediction, *schedule, title_of(scenario)));
+      page.set(prediction_report(prediction, *schedule, title_of(scenario)));
     }
     return json;
   });
@@ -46,8 +57,10 @@ nb::object call_predict(const MaybePath& scenario, bool explain, const MaybePath
 nb::object call_plan(const MaybePath& scenario, const MaybePath& report, const nb::kwargs& keys) {
   Settings settings = settings_from(scenario, keys);
   const PlanOptions options = PlanOptions::take_from(settings);
-  return result_of(
-      [&] { return reported("plan", to_json(make_plan(settings, options)), report, scenario); });
+  OutputFile page("report", report, settings, as_inputs(scenario));
+  return result_of(page, [&] {
+    return reported("plan", to_json(make_plan(settings, options)), page, scenario);
+  });
 }
 
 nb::object call_sweep(const MaybePath& scenario, const std::optional<nb::dict>& vary, bool plan,
@@ -64,29 +77,36 @@ nb::object call_sweep(const MaybePath& scenario, const std::optional<nb::dict>& 
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     if (!progress.is_none()) progress(done, all);
   };
-  return result_of([&, settings = settings_from(scenario, keys)] {
-    return reported("sweep", to_json(run_sweep(settings, options)), report, scenario);
+  const Settings settings = settings_from(scenario, keys);
+  std::vector<Setting> inputs = as_inputs(scenario);
+  for (const Axis& axis : options.axes) {
+    for (const std::string& value : axis.values) inputs.push_back({axis.key, value, "vary"});
+  }
+  OutputFile page("report", report, settings, inputs);
+  return result_of(page, [&] {
+    return reported("sweep", to_json(run_sweep(settings, options)), page, scenario);
   });
 }
 
 nb::object call_calibrate(nb::handle files, const Path& output, const Name& op,
                           const nb::kwargs& keys) {
-  return result_of([&, paths = paths_of(files), settings = settings_from({}, keys)] {
-    std::error_code ignored;
-    if (std::ranges::any_of(paths,
-                            [&](const Path& path) { return equivalent(path, output, ignored); })) {
-      throw Setting{"output", output.string()}.error("is one of the inputs, and would be lost");
-    }
+  const std::vector<Path> paths = paths_of(files);
+  const Settings settings = settings_from({}, keys);
+  OutputFile profile("output", output, settings, as_inputs(paths));
+  return result_of(profile, [&] {
     const Calibration calibration = calibrate(paths, settings, op_named(op));
-    write_whole(output, calibration.profile.to_text());
+    profile.set(calibration.profile.to_text());
     return to_json(calibration);
   });
 }
 
 nb::object call_validate(nb::handle files, const Name& op, const MaybePath& report,
                          const nb::kwargs& keys) {
-  return result_of([&, paths = paths_of(files), settings = settings_from({}, keys)] {
-    return reported("validate", to_json(validate(paths, settings, op_named(op))), report);
+  const std::vector<Path> paths = paths_of(files);
+  const Settings settings = settings_from({}, keys);
+  OutputFile page("report", report, settings, as_inputs(paths));
+  return result_of(page, [&] {
+    return reported("validate", to_json(validate(paths, settings, op_named(op))), page);
   });
 }
 

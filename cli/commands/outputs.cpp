@@ -1,10 +1,12 @@
 #include "cli/commands/outputs.hpp"
 
+#include "cli/save_files.hpp"
 #include "sim/replay/schedule_json.hpp"
 #include "sim/report/chakra.hpp"
 #include "sim/report/html.hpp"
 #include "sim/report/perfetto.hpp"
 #include "sim/support/files.hpp"
+#include "sim/support/pasted.hpp"
 
 namespace ringcast::cli {
 namespace {
@@ -17,11 +19,12 @@ std::string report_title(const Arguments& arguments) {
   return {};
 }
 
-void write_trace(const Arguments& arguments, const Scenario& scenario, const Schedule& schedule) {
+std::string trace_text(const Arguments& arguments, const Scenario& scenario,
+                       const Schedule& schedule) {
   std::vector<MeasuredSpan> measured;
   if (arguments.has("measured")) {
-    measured =
-        parse_measured_trace(read_text(arguments.value("measured")), arguments.value("measured"));
+    const std::string& path = arguments.value("measured");
+    measured = parse_measured_trace(strip_pasting(read_text(path)).text, path);
   }
   std::vector<int> ranks;
   if (arguments.has("trace-ranks")) {
@@ -29,25 +32,39 @@ void write_trace(const Arguments& arguments, const Scenario& scenario, const Sch
       return parse_ranks(text, schedule.ranks());
     });
   }
-  write_whole(arguments.value("trace"), perfetto_trace(scenario, schedule, ranks, measured));
+  return perfetto_trace(scenario, schedule, ranks, measured);
+}
+
+void write_chakra(const Setting& prefix, const Scenario& scenario, const Schedule& schedule,
+                  FileSet& files) {
+  export_chakra(scenario, schedule, [&](const std::string& suffix, std::string_view content) {
+    files.write(prefix.text + suffix, content);
+  });
+  // The further ranks of an earlier, larger job would pass for part of this one.
+  for (const auto& file : Output{prefix, is_chakra_suffix}.present()) files.remove_stale(file);
 }
 
 }  // namespace
 
-Option report_option() { return {"--report", "write a self-contained HTML page", "FILE.html"}; }
+Option report_option() {
+  return output({"--report", "write a self-contained HTML page", "FILE.html"});
+}
 
 void write_report(const Arguments& arguments, std::string_view command, const Json& result) {
   if (!arguments.has("report")) return;
-  write_whole(arguments.value("report"), result_report(command, result, report_title(arguments)));
+  save_file(arguments.value("report"), result_report(command, result, report_title(arguments)));
 }
 
 std::vector<Option> prediction_file_options() {
   return {report_option(),
-          {"--trace", "write a trace for Perfetto", "FILE.json"},
+          output({"--trace", "write a trace for Perfetto", "FILE.json"}),
           {"--trace-ranks", "the ranks to trace, such as 0-7,64 (default all that fit)", "RANKS"},
           {"--measured", "set a trace of ringcast-run's beside the simulated one", "FILE.csv"},
-          {"--chakra", "write Chakra traces for ASTRA-sim, as PREFIX.RANK.et", "PREFIX"},
-          {"--schedule-out", "write the schedule, for replay", "FILE.json"}};
+          output({.flags = "--chakra",
+                  .help = "write Chakra traces for ASTRA-sim, as PREFIX.RANK.et",
+                  .value_name = "PREFIX",
+                  .is_suffix = is_chakra_suffix}),
+          output({"--schedule-out", "write the schedule, for replay", "FILE.json"})};
 }
 
 Prediction predict_with_files(const Arguments& arguments, const Scenario& scenario,
@@ -62,15 +79,10 @@ Prediction predict_with_files(const Arguments& arguments, const Scenario& scenar
     return stored != nullptr ? *stored : *made;
   };
   // These go first, so that one past its limit is refused before a long simulation.
-  if (arguments.has("chakra")) {
-    export_chakra(scenario, shown(), [&](const std::string& suffix, std::string_view content) {
-      write_whole(arguments.value("chakra") + suffix, content);
-    });
-  }
-  if (arguments.has("schedule-out")) {
-    write_whole(arguments.value("schedule-out"), schedule_json(scenario, shown()));
-  }
-  if (arguments.has("trace")) write_trace(arguments, scenario, shown());
+  if (arguments.has("chakra")) check_chakra_size(scenario, shown());
+  std::map<std::string, std::string> texts;  // By option.
+  if (arguments.has("schedule-out")) texts["schedule-out"] = schedule_json(scenario, shown());
+  if (arguments.has("trace")) texts["trace"] = trace_text(arguments, scenario, shown());
 
   Prediction prediction = stored != nullptr ? predict(scenario, *stored) : predict(scenario);
   if (stored != nullptr) {
@@ -79,9 +91,14 @@ Prediction predict_with_files(const Arguments& arguments, const Scenario& scenar
                     arguments.value("schedule")));
   }
   if (arguments.has("report")) {
-    write_whole(arguments.value("report"),
-                prediction_report(prediction, shown(), report_title(arguments)));
+    texts["report"] = prediction_report(prediction, shown(), report_title(arguments));
   }
+  save_files([&](FileSet& files) {
+    for (const auto& [option, text] : texts) files.write(arguments.value(option), text);
+    if (arguments.has("chakra")) {
+      write_chakra({"chakra", arguments.value("chakra")}, scenario, shown(), files);
+    }
+  });
   return prediction;
 }
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands/commands.hpp"
+#include "cli/save_files.hpp"
 #include "sim/support/files.hpp"
 
 namespace ringcast::cli {
@@ -14,7 +15,7 @@ std::string run_topology_import(const Arguments& arguments) {
     sources.push_back({file, read_text(file)});
   }
   const ImportedCluster cluster = import_topology(sources, arguments.settings());
-  if (arguments.has("output")) write_whole(arguments.value("output"), cluster.yaml);
+  if (arguments.has("output")) save_file(arguments.value("output"), cluster.yaml);
   if (arguments.has("json")) return json_text(to_json(cluster));
   if (!arguments.has("output")) return cluster.yaml;
   std::string text = fmt::format("Wrote {}.\n", arguments.value("output"));
@@ -27,14 +28,14 @@ std::string run_topology_import(const Arguments& arguments) {
 }  // namespace
 
 Command topology_import_command() {
-  return {
-      "topology import",
-      "Make a cluster file from nvidia-smi, NCCL, Slurm or ASTRA-sim files.",
-      {{"files", "`nvidia-smi topo -m`, NCCL topology XML, topology.conf or an ASTRA-sim network",
-        "FILE", true, true},
-       {"-o,--output", "the cluster file to write; without it, the file is printed",
-        "CLUSTER.yaml"}},
-      run_topology_import};
+  return {"topology import",
+          "Make a cluster file from nvidia-smi, NCCL, Slurm or ASTRA-sim files.",
+          {{"files",
+            "`nvidia-smi topo -m`, NCCL's topology XML, Slurm's topology or an ASTRA-sim network",
+            "FILE", true, true},
+           output({"-o,--output", "the cluster file to write; without it, the file is printed",
+                   "CLUSTER.yaml"})},
+          run_topology_import};
 }
 
 }  // namespace ringcast::cli

@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
+#include "cli/save_files.hpp"
 #include "cli/table.hpp"
 #include "runtime/commands/session.hpp"
 #include "sim/result/prediction.hpp"
-#include "sim/support/files.hpp"
 #include "sim/support/statistics.hpp"
 
 namespace ringcast::runtime {
@@ -80,9 +80,6 @@ Reply run_bench(const cli::Arguments& arguments, const World& world) {
       settle_gpus(keys, world);
       match_cluster(keys, device->hardware());
     });
-    if (world.rank() > 0) return;
-    require_writable(arguments, "output");
-    require_writable(arguments, "trace");
   });
   BenchReport report(device->hardware());
   for (const Case& each : cases) {
@@ -95,8 +92,10 @@ Reply run_bench(const cli::Arguments& arguments, const World& world) {
       if (world.rank() > 0) return;
       refusal ? report.add(each, *refusal) : report.add(each, timing);
       show_case_done(each, cases, refusal ? refusal->what() : "timed");
-      if (arguments.has("output")) write_whole(arguments.value("output"), report.csv());
-      if (request.traced) write_whole(arguments.value("trace"), timing.trace);
+      cli::save_files([&](FileSet& files) {
+        if (arguments.has("output")) files.write(arguments.value("output"), report.csv());
+        if (request.traced) files.write(arguments.value("trace"), timing.trace);
+      });
     });
   }
   return {report.text(arguments.has("json"))};
@@ -106,11 +105,11 @@ Reply run_bench(const cli::Arguments& arguments, const World& world) {
 
 RankCommand bench_command() {
   std::vector<cli::Option> options = timing_options(kBenchRepeats);
-  options.insert(options.begin(),
-                 {cli::scenario_file(),
-                  cases_option(),
-                  {"-o,--output", "write the measurements, for ringcast validate", "RUNS.csv"},
-                  {"--trace", "write when each operation started and ended", "TRACE.csv"}});
+  options.insert(
+      options.begin(),
+      {cli::scenario_file(), cases_option(),
+       cli::output({"-o,--output", "write the measurements, for ringcast validate", "RUNS.csv"}),
+       cli::output({"--trace", "write when each operation started and ended", "TRACE.csv"})});
   return {"bench", "Times a kernel or a distributed run.", options, run_bench};
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/commands/session.hpp"
 #include "sim/support/csv.hpp"
 #include "sim/support/files.hpp"
+#include "sim/support/pasted.hpp"
 
 namespace ringcast::runtime {
 namespace {
@@ -25,8 +26,8 @@ Case case_of(const Settings& row) {
 std::vector<Case> rows_of(const std::string& path) {
   std::vector<Case> cases;
   std::set<std::string> seen;
-  for (const Settings& row :
-       parse_csv(read_text(path), path, name_list("tokens", "documents", "mask", "gpus"))) {
+  for (const Settings& row : parse_csv(strip_pasting(read_text(path)).text, path,
+                                       name_list("tokens", "documents", "mask", "gpus"))) {
     Case made = case_of(row);
     // The two passes of one measurement are one case.
     if (seen.insert(sheet_text({&made.keys, 1}) + cell_of(made.results, "rank")).second) {

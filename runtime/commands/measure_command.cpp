@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/save_files.hpp"
 #include "runtime/commands/session.hpp"
 #include "runtime/measure/points.hpp"
 #include "sim/result/prediction.hpp"
@@ -152,7 +153,6 @@ Reply run_measure(const cli::Arguments& arguments, const World& world) {
   std::string saved = "\n";
   world.together([&] {
     if (!leads) return;
-    require_writable(arguments, "output");
     sheet = saved_rows(path, device->hardware());
     for (const SheetRow& row : sheet) saved += cell_of(row, kPointColumn) + "\n";
   });
@@ -180,7 +180,7 @@ Reply run_measure(const cli::Arguments& arguments, const World& world) {
       }
     }
     world.together([&] {
-      if (leads) write_whole(path, sheet_text(sheet));
+      if (leads) cli::save_file(path, sheet_text(sheet));
     });
   }
   if (leads) bar.show(1, "");
@@ -194,7 +194,8 @@ RankCommand measure_command() {
   std::vector<cli::Option> options = timing_options(kMeasureRepeats);
   options.insert(
       options.begin(),
-      {{"-o,--output", "the file to write or resume (default measurements.csv)", "FILE.csv"},
+      {cli::output(
+           {"-o,--output", "the file to write or resume (default measurements.csv)", "FILE.csv"}),
        {"--budget", "start no point after this long (default 300s)", "TIME"},
        {"--shapes", "attention shapes, drawn from --seed (default 300)", "N"},
        {"--only", "probes, transfers or attention", "TOPIC"}});

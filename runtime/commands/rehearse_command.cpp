@@ -1,10 +1,10 @@
 #include <nlohmann/json.hpp>
 
+#include "cli/save_files.hpp"
 #include "cli/table.hpp"
 #include "runtime/commands/session.hpp"
 #include "runtime/measure/rehearsal.hpp"
 #include "sim/result/prediction.hpp"
-#include "sim/support/files.hpp"
 #include "sim/support/statistics.hpp"
 
 namespace ringcast::runtime {
@@ -102,14 +102,19 @@ int rank_of(const cli::Arguments& arguments, const Case& each) {
   return rank ? static_cast<int>(*rank) : busiest_rank(each.scenario);
 }
 
-// Returns the row to keep.
-SheetRow rehearse(const cli::Arguments& arguments, const Rig& alone, const Case& each,
-                  RehearsalReport& report) {
+struct Rehearsed {
+  SheetRow row;
+  std::string trace;  // Empty unless it was asked for and the rank ran.
+};
+
+Rehearsed rehearse(const cli::Arguments& arguments, const Rig& alone, const Case& each,
+                   RehearsalReport& report) {
   const int rank = rank_of(arguments, each);
   const TimingRequest request{timing_plan(arguments, kRehearsalRepeats), rank,
                               arguments.has("trace")};
   SheetRow row = scenario_row(each.scenario, each.keys);
   put(row, "rank", rank);
+  std::string trace;
   const auto refusal = attempt(arguments, alone, 1, [&](const Rig& rig) {
     const JobTiming timing = time_job(rig, each.scenario, request);
     Rehearsal measured;
@@ -120,14 +125,14 @@ SheetRow rehearse(const cli::Arguments& arguments, const Rig& alone, const Case&
     }
     put(row, "info_reserved_bytes", timing.reserved_memory.value);
     report.add(each, rank, measured);
-    if (request.traced) write_whole(arguments.value("trace"), timing.trace);
+    if (request.traced) trace = timing.trace;
   });
   if (refusal) {
     put_refusal(row, *refusal);
     report.add(each, rank, name_of(refusal->kind()));
   }
   stamp(row, alone.device->hardware());
-  return row;
+  return {row, trace};
 }
 
 Reply run_rehearse(const cli::Arguments& arguments, const World& world) {
@@ -138,8 +143,6 @@ Reply run_rehearse(const cli::Arguments& arguments, const World& world) {
     throw InputError(
         "--recorded needs --cases, and takes no --rank or --output; --trace takes one scenario");
   }
-  require_writable(arguments, "output");
-  require_writable(arguments, "trace");
   const std::unique_ptr<Device> device = replays ? nullptr : open_device(arguments, world);
   const std::vector<Case> cases = read_cases(arguments, [&](Settings& keys) {
     require_own_kernel(keys);
@@ -151,9 +154,13 @@ Reply run_rehearse(const cli::Arguments& arguments, const World& world) {
   for (const Case& each : cases) {
     world.watchdog().note("predicting", true);
     if (!replays) {
-      sheet.push_back(rehearse(arguments, {world, device.get()}, each, report));
+      const Rehearsed done = rehearse(arguments, {world, device.get()}, each, report);
+      sheet.push_back(done.row);
       show_case_done(each, cases, cell_of(sheet.back(), "status"));
-      if (arguments.has("output")) write_whole(arguments.value("output"), sheet_text(sheet));
+      cli::save_files([&](FileSet& files) {
+        if (arguments.has("output")) files.write(arguments.value("output"), sheet_text(sheet));
+        if (!done.trace.empty()) files.write(arguments.value("trace"), done.trace);
+      });
     } else if (each.results.has("info_reason")) {
       report.add(each, rank_of(arguments, each), cell_of(each.results, "status"));
     } else {
@@ -167,13 +174,14 @@ Reply run_rehearse(const cli::Arguments& arguments, const World& world) {
 
 RankCommand rehearse_command() {
   std::vector<cli::Option> options = timing_options(kRehearsalRepeats);
-  options.insert(options.begin(),
-                 {cli::scenario_file(),
-                  cases_option(),
-                  {"--rank", "the rank to run (default the one with the most pairs)", "N"},
-                  {"-o,--output", "write what was measured", "REHEARSALS.csv"},
-                  {"--trace", "write when each operation started and ended", "TRACE.csv"},
-                  {"--recorded", "run nothing; compare with what the --cases file recorded"}});
+  options.insert(
+      options.begin(),
+      {cli::scenario_file(),
+       cases_option(),
+       {"--rank", "the rank to run (default the one with the most pairs)", "N"},
+       cli::output({"-o,--output", "write what was measured", "REHEARSALS.csv"}),
+       cli::output({"--trace", "write when each operation started and ended", "TRACE.csv"}),
+       {"--recorded", "run nothing; compare with what the --cases file recorded"}});
   return {"rehearse", "Runs one rank of a large job on one GPU, beside its prediction.", options,
           run_rehearse};
 }

@@ -1,7 +1,5 @@
 #include "runtime/commands/session.hpp"
 
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 
 #include "runtime/cpu/cpu_device.hpp"
@@ -29,6 +27,9 @@ Reply run_on_rank(const RankCommand& command, const cli::Arguments& arguments, i
   try {
     const World world(watchdog);
     try {
+      world.together([&] {
+        if (mpi.rank() == 0) arguments.check_outputs();
+      });
       Reply reply = command.run(arguments, world);
       world.barrier();
       return mpi.rank() == 0 ? reply : Reply{};
@@ -55,11 +56,16 @@ cli::Command on_every_rank(const RankCommand& command, int& status) {
   options.push_back({"--backend", "gpu (default) or cpu", "NAME"});
   options.push_back({"--share-gpu", "let several ranks take turns on one GPU; for checks only"});
   options.push_back({"--timeout", "end the job if a rank stalls this long (default 120s)", "TIME"});
-  return {command.name, command.help, options, [command, &status](const cli::Arguments& arguments) {
-            const Reply reply = run_on_rank(command, arguments, status);
-            if (!reply.passed) status = 1;
-            return reply.text;
-          }};
+  const auto run = [command, &status](const cli::Arguments& arguments) {
+    const Reply reply = run_on_rank(command, arguments, status);
+    if (!reply.passed) status = 1;
+    return reply.text;
+  };
+  return {.name = command.name,
+          .help = command.help,
+          .options = options,
+          .run = run,
+          .checks_own_outputs = true};
 }
 
 std::unique_ptr<Device> open_device(const cli::Arguments& arguments, const World& world) {
@@ -127,14 +133,6 @@ void match_cluster(Settings& keys, const Hardware& hardware) {
     }
   }
   throw InputError("cluster is missing: {}, as in no shipped cluster; give a topology file", found);
-}
-
-void require_writable(const cli::Arguments& arguments, const std::string& option) {
-  if (!arguments.has(option)) return;
-  const std::filesystem::path path = std::filesystem::absolute(arguments.value(option));
-  if (std::filesystem::is_directory(path) || access(path.parent_path().c_str(), W_OK) != 0) {
-    throw arguments.setting(option).error("must be a file in a folder that can be written to");
-  }
 }
 
 }  // namespace ringcast::runtime

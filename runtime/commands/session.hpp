@@ -43,9 +43,6 @@ TimingPlan timing_plan(const cli::Arguments& arguments, int repeats);
 // Gives the keys the cluster that this GPU belongs to, or refuses one that it does not.
 void match_cluster(Settings& keys, const Hardware& hardware);
 
-// Fails early for a file that could not be written when the work is done.
-void require_writable(const cli::Arguments& arguments, const std::string& option);
-
 struct Case {
   std::string name;
   Settings keys;

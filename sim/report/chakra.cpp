@@ -1,7 +1,10 @@
 // A trace is a run of length-prefixed protobuf messages, in Chakra's schema 0.0.4. Kernels carry
 // their time alone on the GPU, and transfers only their bytes, which ASTRA-sim's network prices.
+// Kernels also carry their FLOPs and bytes, which its roofline model reads in place of the time.
 #include "sim/report/chakra.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -11,6 +14,7 @@ namespace ringcast {
 namespace {
 
 constexpr std::int64_t kMostChakraOperations = 1 << 24;
+constexpr const char* kGroupsSuffix = ".groups.json";
 
 class Protobuf {
  public:
@@ -47,7 +51,14 @@ enum NodeField : std::uint8_t {
   kDuration = 7,
   kAttribute = 10
 };
-enum AttributeField : std::uint8_t { kKey = 1, kInt32 = 7, kInt64 = 9, kBool = 27, kString = 29 };
+enum AttributeField : std::uint8_t {
+  kKey = 1,
+  kInt32 = 7,
+  kInt64 = 9,
+  kUint64 = 13,
+  kBool = 27,
+  kString = 29
+};
 enum NodeType : std::uint8_t { kCompute = 4, kSend, kReceive, kCollective };
 
 int comm_type_of(CollectiveKind kind) {
@@ -59,10 +70,65 @@ void add_attribute(Protobuf& node, std::string_view name, AttributeField type, s
   node.bytes(kAttribute, Protobuf().bytes(kKey, name).number(type, value).encoded());
 }
 
+struct KernelLoad {
+  double flops;
+  Bytes traffic;  // Read and written, if each tensor is passed over once.
+};
+
+Bytes bytes_of(const TokenSet& tokens, std::initializer_list<View> views) {
+  Bytes all;
+  for (const View& view : views) all += view.row_bytes() * tokens.rows();
+  return all;
+}
+
+// The roofline divides by a kernel's rate, so a copy counts one operation for each element written.
+KernelLoad copy_load(const TokenSet& tokens, const View& written, Bytes besides) {
+  const Bytes size = bytes_of(tokens, {written});
+  return {static_cast<double>(size.value) / size_of(written.type), size + besides};
+}
+
+KernelLoad load_of(const Action& action, const Job& job) {
+  const auto flops = [&](const AttentionCall& call, Pass pass) {
+    // A block-sparse call counts its pairs once for each KV head.
+    const double pairs = static_cast<double>(call.work->pairs) /
+                         (is_block_sparse(job.mask.kind) ? call.kv.k.heads : 1);
+    return job.flops(pairs, pass).value * call.q.heads / job.shape.heads;
+  };
+  if (const auto* forward = std::get_if<Attention>(&action)) {
+    const auto& [call, result] = *forward;
+    return {flops(call, Pass::forward), bytes_of(*call.queries, {call.q, result.out, result.lse}) +
+                                            bytes_of(*call.keys, {call.kv.k, call.kv.v})};
+  }
+  if (const auto* backward = std::get_if<AttentionBackward>(&action)) {
+    const auto& [call, result, dout, dq, dkv] = *backward;
+    return {flops(call, Pass::backward),
+            bytes_of(*call.queries, {call.q, result.out, result.lse, dout, dq}) +
+                bytes_of(*call.keys, {call.kv.k, call.kv.v, dkv.k, dkv.v})};
+  }
+  if (const auto* move = std::get_if<Move>(&action)) {
+    const auto& [from, to, tokens, add] = *move;
+    return copy_load(*tokens, to, add ? bytes_of(*tokens, {from, to}) : bytes_of(*tokens, {from}));
+  }
+  if (const auto* merge = std::get_if<Merge>(&action)) {
+    const auto& [sum, part, tokens] = *merge;
+    return copy_load(*tokens, sum.out,
+                     bytes_of(*tokens, {sum.out, part.out, part.lse, sum.lse, sum.lse}));
+  }
+  if (const auto* permute = std::get_if<Permute>(&action)) {
+    return copy_load(*permute->whole.layout, permute->whole, permute->split.bytes());
+  }
+  if (const auto* fill = std::get_if<Fill>(&action)) {
+    return copy_load(*fill->view.layout, fill->view, {});
+  }
+  const auto& [rows, inner, columns] = std::get<Matmul>(action);
+  return {2 * static_cast<double>(rows) * static_cast<double>(inner * columns),
+          Bytes{rows * inner + inner * columns + rows * columns} * size_of(DataType::bf16)};
+}
+
 class RankTrace {
  public:
-  RankTrace(int rank, int gpus, std::map<Group, int>& groups)
-      : rank_(rank), gpus_(gpus), groups_(groups) {
+  RankTrace(const Job& job, int rank, int gpus, std::map<Group, int>& groups)
+      : job_(job), rank_(rank), gpus_(gpus), groups_(groups) {
     file_.delimited(Protobuf().bytes(1, "0.0.4").encoded());
   }
 
@@ -105,7 +171,11 @@ class RankTrace {
       message(kSend, group.rank((index + 1) % group.size), collective->input.size);
     } else if (priced.task.kind == TaskKind::kernel) {
       Protobuf node = start_node(priced.name(), kCompute, needs);
-      nodes.push_back(finish(node.number(kDuration, (priced.task.duration + 500) / 1000)));
+      node.number(kDuration, (priced.task.duration + 500) / 1000);
+      const auto [flops, traffic] = load_of(action, job_);
+      add_attribute(node, "num_ops", kInt64, std::llround(std::clamp(flops, 1.0, 0x1p62)));
+      add_attribute(node, "tensor_size", kUint64, traffic.value);
+      nodes.push_back(finish(node));
     }
     return nodes;
   }
@@ -165,6 +235,7 @@ class RankTrace {
     return next_id_++;
   }
 
+  const Job& job_;
   int rank_;
   int gpus_;
   std::map<Group, int>& groups_;
@@ -178,18 +249,29 @@ class RankTrace {
 
 }  // namespace
 
-void export_chakra(const Scenario& scenario, const Schedule& schedule,
-                   const std::function<void(const std::string&, std::string_view)>& write) {
-  PricedPrograms programs(scenario, schedule);
-  if (programs.size_of(0) * schedule.ranks() > kMostChakraOperations) {
+void check_chakra_size(const Scenario& scenario, const Schedule& schedule) {
+  if (PricedPrograms(scenario, schedule).size_of(0) * schedule.ranks() > kMostChakraOperations) {
     throw InputError(
         "the Chakra traces of {} GPUs would pass the limit of {} operations; use fewer GPUs or a "
         "shorter ring",
         schedule.ranks(), kMostChakraOperations);
   }
+}
+
+bool is_chakra_suffix(std::string_view suffix) {
+  const std::size_t end = suffix.find_first_not_of("0123456789", 1);
+  const bool is_rank = suffix.starts_with('.') && end != std::string_view::npos && end > 1 &&
+                       (end == 2 || suffix[1] != '0') && suffix.substr(end) == ".et";
+  return is_rank || suffix == kGroupsSuffix;
+}
+
+void export_chakra(const Scenario& scenario, const Schedule& schedule,
+                   const std::function<void(const std::string&, std::string_view)>& write) {
+  check_chakra_size(scenario, schedule);
+  PricedPrograms programs(scenario, schedule);
   std::map<Group, int> groups;
   for (int rank = 0; rank < schedule.ranks(); ++rank) {
-    RankTrace trace(rank, schedule.ranks(), groups);
+    RankTrace trace(scenario.job, rank, schedule.ranks(), groups);
     programs.for_each(rank, [&](const PricedOperation& priced) { trace.add(priced); });
     write(fmt::format(".{}.et", rank), trace.encoded());
   }
@@ -197,7 +279,7 @@ void export_chakra(const Scenario& scenario, const Schedule& schedule,
   for (const auto& [group, name] : groups) {
     for (int i = 0; i < group.size; ++i) members[std::to_string(name)].push_back(group.rank(i));
   }
-  write(".groups.json", members.dump() + "\n");
+  write(kGroupsSuffix, members.dump() + "\n");
 }
 
 }  // namespace ringcast

@@ -1,37 +1,16 @@
 #include "sim/support/files.hpp"
 
-#include <unistd.h>
-
 #include <array>
-#include <cerrno>
-#include <cstdio>
-#include <memory>
-#include <system_error>
 
 #include "sim/support/error.hpp"
+#include "sim/support/file_set.hpp"
 #include "sim/support/limits.hpp"
+#include "sim/support/stdio_file.hpp"
 
 namespace ringcast {
-namespace {
 
-namespace fs = std::filesystem;
-
-struct Closer {
-  void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
-};
-using File = std::unique_ptr<std::FILE, Closer>;
-
-std::string last_error() { return std::generic_category().message(errno); }
-
-bool write_all(const File& file, std::string_view content) {
-  return file && std::fwrite(content.data(), 1, content.size(), file.get()) == content.size() &&
-         std::fflush(file.get()) == 0;
-}
-
-}  // namespace
-
-std::string read_text(const fs::path& path) {
-  const File file(std::fopen(path.c_str(), "rb"));
+std::string read_text(const std::filesystem::path& path) {
+  const StdioFile file(std::fopen(path.c_str(), "rb"));
   std::string text;
   std::array<char, 1 << 16> chunk{};
   while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
@@ -55,25 +34,10 @@ std::string read_text(const fs::path& path) {
   return text;
 }
 
-void write_whole(const fs::path& path, std::string_view content) {
-  std::error_code ignored;
-  const auto failure = [&](const std::string& cause) {
-    return InputError("{}: cannot be written: {}", path.string(), cause);
-  };
-  // Renaming over a pipe or /dev/stdout would replace it, and they hold nothing to lose.
-  if (fs::is_other(path, ignored)) {
-    if (!write_all(File(std::fopen(path.c_str(), "wb")), content)) throw failure(last_error());
-    return;
-  }
-  const fs::path target = fs::exists(path, ignored) ? fs::canonical(path) : path;
-  const fs::path draft = fmt::format("{}.{}.part", target.string(), getpid());
-  const File file(std::fopen(draft.c_str(), "wb"));
-  if (!write_all(file, content) || fsync(fileno(file.get())) != 0 ||
-      std::rename(draft.c_str(), target.c_str()) != 0) {
-    const std::string cause = last_error();
-    fs::remove(draft, ignored);
-    throw failure(cause);
-  }
+void write_whole(const std::filesystem::path& path, std::string_view content) {
+  FileSet files;
+  files.write(path, content);
+  files.commit();
 }
 
 void check_format(std::string_view place, std::int64_t format, std::int64_t newest_known) {

@@ -70,3 +70,19 @@ def test_traces_match_up_and_carry_the_predicted_bytes(ringcast, tmp_path, strat
         max(sum(node["us"] for node in trace if node["type"] == COMPUTE) for trace in traces) / 1000
     )
     assert 0.7 * total["time_ms"] < compute_ms < 1.2 * total["time_ms"]
+
+
+def test_kernels_carry_their_flops_and_bytes(ringcast, tmp_path):
+    tokens, heads, dim = 4096, 4, 128
+    ringcast(f"predict --gpus 2 --heads {heads} --tokens {tokens} --strategy ulysses --chakra t")
+    kernels = [
+        node
+        for node in read_nodes(tmp_path / "t.0.et")
+        if node["type"] == COMPUTE and not node["is_cpu_op"]
+    ]
+    assert all(node["num_ops"] > 0 and node["tensor_size"] > 0 for node in kernels)
+    forward, backward = sorted(kernels, key=lambda node: node["num_ops"])[-2:]
+    # A rank has half of the heads. It reads q, k and v, and writes the output and an fp32 sum.
+    assert forward["num_ops"] == 4 * (tokens * (tokens + 1) // 2) * (heads // 2) * dim
+    assert forward["tensor_size"] == tokens * (heads // 2) * (4 * dim * 2 + 4)
+    assert backward["num_ops"] == 2.5 * forward["num_ops"]

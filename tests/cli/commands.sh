@@ -50,3 +50,55 @@ ringcast validate "$stored/measurements.csv" --json | holds 'len(j["rows"]) == 3
 huge=(job.yaml --gpus 4096 --tokens 16M --strategy ring)
 refuses "limit of 64 MiB" predict "${huge[@]}" --schedule-out huge.json
 refuses "Chakra traces of 4096 GPUs" predict "${huge[@]}" --chakra huge
+
+refuses "non-breaking" predict job.yaml $'--gpus\xc2\xa016'
+ringcast collective --op sendrecv --bytes $'32\xc2\xa0MiB' --json | holds 'j["bytes"] == 2**25'
+
+# No output replaces an input, however it is reached.
+mkdir guarded guarded/model
+cd guarded
+echo 'base: dgx-h100' >root.yaml
+echo 'base: root.yaml' >site.yaml
+echo '1024 1024' >packs.txt
+echo '{}' >model/config.json
+printf 'cluster: site.yaml\nheads: 8\ngpus: 4\nmask: causal_document\ndocuments: packs.txt\n' >job.yaml
+printf 'heads,documents,pass,time_ms\n8,packs.txt,forward,1\n' >runs.csv
+ringcast predict job.yaml --schedule-out schedule.json >/dev/null
+cp ../slow.json profile.json
+ln -s job.yaml soft
+ln job.yaml hard
+ln job.yaml set.9.et
+before=$(cat ./*.{yaml,txt,csv,json} | cksum)
+for input in job.yaml ./soft hard site.yaml root.yaml packs.txt; do
+  refuses "would be lost" predict job.yaml --trace $input
+done
+refuses "would be lost" predict job.yaml --chakra set
+refuses "would be lost" predict <(echo "cluster: $PWD/site.yaml") --report root.yaml
+refuses "would be lost" plan --model model --report model/config.json
+refuses "would be lost" sweep --heads 8 --vary cluster=dgx-a100,site.yaml --report root.yaml
+refuses "would be lost" replay schedule.json --report root.yaml
+refuses "would be lost" validate runs.csv --report packs.txt
+refuses "would be lost" calibrate runs.csv --cluster dgx-h100 --profile profile.json -o profile.json
+refuses "would be lost" topology import packs.txt -o packs.txt
+refuses "its own file" predict job.yaml --trace one.json --schedule-out ./one.json
+refuses "its own file" predict job.yaml --chakra new --trace new.0.et
+refuses "a folder that can be written to" predict job.yaml --trace absent/trace.json
+[[ $(cat ./*.{yaml,txt,csv,json} | cksum) == "$before" ]]
+
+# A set of files is whole: a smaller job leaves no rank of a larger one, and a failure changes nothing.
+mkdir sets
+ringcast predict job.yaml --chakra sets/t >/dev/null
+ringcast predict job.yaml --gpus 2 --chakra sets/t --trace sets/trace.json >/dev/null
+[[ $(echo sets/*) == "sets/t.0.et sets/t.1.et sets/t.groups.json sets/trace.json" ]]
+before=$(cksum sets/*)
+(
+  ulimit -f 4
+  refuses "cannot be written" predict job.yaml --gpus 64 --strategy ring --chakra sets/t
+)
+[[ $(cksum sets/*) == "$before" ]]
+ringcast predict ../job.yaml --gpus 256 --tokens 1M --strategy ring --chakra sets/t >/dev/null &
+until compgen -G 'sets/t.1.et.*.part' >/dev/null; do kill -0 $!; done
+kill -TERM $!
+status=0
+wait $! || status=$?
+[[ $status == 143 && $(cksum sets/*) == "$before" ]]

@@ -68,6 +68,18 @@ def test_reports_are_those_of_the_command(tmp_path):
         assert ours.read_text() == theirs.read_text()
 
 
+def test_a_report_never_replaces_an_input(tmp_path):
+    cluster, scenario = tmp_path / "site.yaml", tmp_path / "job.yaml"
+    cluster.write_text("base: dgx-h100\n")
+    scenario.write_text("cluster: site.yaml\nheads: 8\ntokens: 8K\n")
+    for target in (scenario, cluster):
+        with pytest.raises(ringcast.InputError, match="would be lost"):
+            ringcast.predict(scenario, report=target)
+    with pytest.raises(ringcast.InputError, match="would be lost"):
+        ringcast.sweep(heads=8, tokens="8K", vary={"cluster": [cluster]}, report=cluster)
+    assert cluster.read_text() == "base: dgx-h100\n"
+
+
 def test_other_threads_run_meanwhile():
     # With no switch forced, this thread gets the GIL back only if the call releases it.
     interval = sys.getswitchinterval()
