@@ -6,7 +6,7 @@ gpu: GB200
 gpu_profile: gb200
 gpu_sms: 152                    # Tables.
 gpu_peak: 2500TFLOP/s           # Tables: dense bf16.
-gpu_memory: 186GB               # Tables.
+gpu_memory: 189471MiB           # Tables: as nvidia-smi reports it.
 gpu_memory_bandwidth: 8TB/s     # Tables.
 gpus_per_node: 4
 nvlink_domain: 72
