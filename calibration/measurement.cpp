@@ -1,6 +1,9 @@
 #include "calibration/measurement.hpp"
 
+#include "calibration/import/gpu_products.hpp"
 #include "calibration/import/nccl_log.hpp"
+#include "calibration/import/own_columns.hpp"
+#include "calibration/import/scan.hpp"
 #include "sim/scenario/scenario.hpp"
 #include "sim/support/csv.hpp"
 #include "sim/support/files.hpp"
@@ -13,6 +16,17 @@ namespace {
 constexpr auto kColumns =
     name_list("format", "source", "status", "published", "shared_gpu", "pass", "time_ms",
               "tflops_per_gpu", "spread_pct", "peak_memory_bytes", "op", "bytes", "probe");
+
+// The columns that name a row's GPU. Some also serve for a device's number, or for a host.
+constexpr auto kGpuColumns = name_list("gpu", "gpu_name", "gpu_model", "gpu_type");
+constexpr auto kDeviceColumns = name_list("device", "device_name", "hardware", "accelerator");
+
+bool holds_gpu_name(const Setting& cell) {
+  const std::string_view column =
+      std::string_view(cell.key).substr(cell.key.starts_with("info_") ? 5 : 0);
+  if (has_word(kDeviceColumns, column)) return product_named_in(cell.text) != nullptr;
+  return has_word(kGpuColumns, column) && !as_whole(cell.text);
+}
 
 bool is_true(const Settings& cells, std::string_view column) {
   const auto parse = [](std::string_view text) {
@@ -33,7 +47,12 @@ Value needed(const std::optional<Value>& value, const Measurement& row, std::str
 
 class RowReader {
  public:
-  RowReader(const std::filesystem::path& path, Measurements& into) : path_(path), into_(into) {
+  RowReader(const std::filesystem::path& path, const std::vector<Settings>& rows,
+            Measurements& into)
+      : path_(path), into_(into) {
+    for (const Settings& row : rows) {
+      for (const auto& [name, cell] : row.all()) columns_.insert(name);
+    }
     for (const KeyHelp& key : scenario_keys()) known_.push_back(key.name);
     scenario_key_count_ = std::ssize(known_);
     known_.insert(known_.end(), kColumns.begin(), kColumns.end());
@@ -46,6 +65,8 @@ class RowReader {
       const auto keys_end = known_.begin() + scenario_key_count_;
       if (std::find(known_.begin(), keys_end, name) != keys_end) {
         common.keys.add(cell);
+      } else if (holds_gpu_name(cell)) {
+        common.gpu = cell.text;
       } else if (!name.starts_with("info_")) {
         cells.add(cell);
       }
@@ -61,16 +82,19 @@ class RowReader {
     } else if (const Setting* probe = cells.find("probe")) {
       into_.probes.push_back({common, probe->text, cells});
     } else {
-      try {
-        cells.allow_only(known_);
-      } catch (const InputError& error) {
-        throw InputError("{}; a column of your own must start with info_", error.what());
-      }
+      for (const auto& [name, cell] : cells.all()) check_column(cell);
       add_timing(common, cells);
     }
   }
 
   void note_what_was_left_out() const {
+    if (!unused_.empty()) {
+      into_.notes.push_back(fmt::format(
+          "{}: the {} {} unused.", path_.string(),
+          unused_.size() == 1 ? "column " + *unused_.begin()
+                              : "columns " + list_words({unused_.begin(), unused_.end()}, "and"),
+          unused_.size() == 1 ? "is" : "are"));
+    }
     for (const auto& [cause, rows] : left_out_) {
       into_.notes.push_back(
           fmt::format("{}: {} rows are left out, as {}.", path_.string(), rows, cause));
@@ -78,6 +102,16 @@ class RowReader {
   }
 
  private:
+  void check_column(const Setting& cell) {
+    if (has_word(known_, cell.key) || unused_.contains(excerpt(cell.key))) return;
+    if (const std::string_view key = key_meant_by(cell.key, known_, columns_); !key.empty()) {
+      throw cell.error(fmt::format(
+          "unknown key; the nearest is {}; if the column is your own, start its name with info_",
+          key));
+    }
+    unused_.insert(excerpt(cell.key));
+  }
+
   void add_timing(const Measurement& common, const Settings& cells) {
     std::optional<Seconds> time;
     if (const auto ms = positive(cells, "time_ms")) time = Seconds(*ms / 1e3);
@@ -99,6 +133,8 @@ class RowReader {
   Measurements& into_;
   std::vector<std::string_view> known_;
   std::ptrdiff_t scenario_key_count_;
+  std::set<std::string, std::less<>> columns_;  // That any row fills.
+  std::set<std::string> unused_;
   std::map<std::string, int> left_out_;
 };
 
@@ -106,11 +142,12 @@ class RowReader {
 
 void parse_measurements(std::string_view text, const std::filesystem::path& path,
                         std::optional<CollectiveKind> op, Measurements& into) {
-  if (is_nccl_log(text)) return parse_nccl_log(text, path, op, into);
-  RowReader reader(path, into);
+  const Pasted pasted = strip_pasting(text);
+  if (is_nccl_log(pasted.text)) return parse_nccl_log(pasted, path, op, into);
   const std::vector<Settings> rows =
-      parse_csv(text, path, name_list("time_ms", "tflops_per_gpu", "probe"));
+      parse_csv(pasted.text, path, name_list("time_ms", "tflops_per_gpu", "probe"));
   if (rows.empty()) throw InputError("{}: has a header but no rows", path.string());
+  RowReader reader(path, rows, into);
   for (const Settings& row : rows) reader.read(row);
   reader.note_what_was_left_out();
 }

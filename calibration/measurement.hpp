@@ -18,6 +18,7 @@ struct Measurement {
   std::string place;       // "runs.csv:12".
   std::string source;      // Who measured it; the file's name if the row does not say.
   bool published = false;  // Someone else's figure, rather than one taken on the user's own GPUs.
+  std::string gpu;         // The device's name, if the log or the row gives it.
 };
 
 // Attention: a bare kernel if gpus is 1, otherwise a whole run. At least one figure is there.

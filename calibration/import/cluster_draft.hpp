@@ -44,7 +44,9 @@ class ClusterDraft {
   std::vector<std::string> links;    // Rows of the `links` table.
   std::optional<NvlinkCount> nvlinks;
   std::optional<std::int64_t> nodes_per_block;
-  std::string lacks_gpus;  // The file that should have listed them.
+  std::string lacks_gpus;      // The file that should have listed them.
+  std::string hides_nvlink;    // A file that shows only PCIe paths.
+  std::optional<Finding> gpu;  // Its name; assumed if only a file's name gives it.
   Finding base{"base", "dgx-h100", "no file says which GPU this is", true};
 
   template <class Value>
@@ -62,6 +64,8 @@ class ClusterDraft {
     hint_ = hint;
     base = {"base", std::string(name), from_file(why), hint != Hint::device};
   }
+  // Also suggests the nearest base. Refuses a second GPU that differs from the first.
+  void name_gpu(Hint hint, std::string_view name, std::string_view why);
   [[nodiscard]] std::string from_file(std::string_view why) const {
     return fmt::format("{}: {}", file.substr(file.rfind('/') + 1), why);
   }
@@ -70,9 +74,14 @@ class ClusterDraft {
   Hint hint_ = Hint::none;
 };
 
-void read_nvidia_smi(std::string_view text, ClusterDraft& draft);
+// Reads a file of any of the kinds below, as it was saved or pasted.
+void read_topology_text(std::string_view text, ClusterDraft& draft);
+
+// `command` is what printed it, if that is known.
+void read_nvidia_smi(std::string_view text, std::string_view command, ClusterDraft& draft);
 void read_nccl_xml(std::string_view text, ClusterDraft& draft);
 void read_slurm_topology(std::string_view text, ClusterDraft& draft);
+void read_slurm_yaml(std::string_view text, ClusterDraft& draft);
 void read_astra_network(std::string_view text, ClusterDraft& draft);
 
 }  // namespace ringcast::topology_import

@@ -31,14 +31,14 @@ std::vector<Device> devices_of(const Json& report, const std::string& file) {
   std::vector<Device> devices;
   for (const Json& entry : listed) {
     const Device first{whole_member(entry, "rank", 0), whole_member(entry, "group", 0),
-                       entry.value("hostname", "").substr(0, 255),
-                       whole_member(entry, "device", 0)};
+                       entry.value("hostname", "").substr(0, 255), whole_member(entry, "device", 0),
+                       entry.value("device_info", "").substr(0, 255)};
     if (!devices.empty() && first.rank <= devices.back().rank) continue;
     if (std::ssize(devices) + each > limits::kGpus) {
       throw InputError("{}: has more than the limit of {} GPUs", file, limits::kGpus);
     }
     for (std::int64_t i = 0; i < each; ++i) {
-      devices.push_back({first.rank + i, first.group, first.host, first.index + i});
+      devices.push_back({first.rank + i, first.group, first.host, first.index + i, first.gpu});
     }
   }
   return devices;

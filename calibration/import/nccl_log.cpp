@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "calibration/import/gpu_products.hpp"
 #include "calibration/import/nccl_test.hpp"
 #include "calibration/import/scan.hpp"
 #include "sim/result/collective.hpp"
@@ -190,6 +191,14 @@ std::string obstacle(const Test& test) {
   for (const nccl_tests::Device& device : test.devices) {
     if (device.group != test.devices[0].group) return "NCCL_TESTS_SPLIT ran several groups at once";
   }
+  // A copy may cut a name short, so only GPUs that are known to differ count.
+  std::set<const GpuProduct*> products;
+  std::set<std::string_view> names;
+  for (const nccl_tests::Device& device : test.devices) {
+    if (names.insert(device.gpu).second) products.insert(product_named_in(device.gpu));
+  }
+  products.erase(nullptr);
+  if (products.size() > 1) return "its ranks ran on different kinds of GPU";
   const bool crosses_no_link = test.devices.size() == 1 && test.devices[0].rank == 0;
   if (crosses_no_link &&
       !any_row([](const Row& row) { return row.busbw > 0 && row.busbw != row.algbw; })) {
@@ -250,9 +259,10 @@ void add_test(Test test, const std::filesystem::path& path, std::optional<Collec
   }
   if (!test.nccl_version.empty())
     keys.set("nccl_version", modelled_version(test, into.notes), test.place);
+  const std::string gpu = test.devices.empty() ? "" : test.devices[0].gpu;
   for (const Row& row : test.rows) {
     into.collectives.push_back(
-        {{keys, row.place, path.filename().string()}, kind, row.size, row.time});
+        {{keys, row.place, path.filename().string(), false, gpu}, kind, row.size, row.time});
   }
 }
 
@@ -266,11 +276,11 @@ bool is_nccl_log(std::string_view text) {
          (contains(text, " algbw ") && contains(text, " busbw "));
 }
 
-void parse_nccl_log(std::string_view text, const std::filesystem::path& path,
+void parse_nccl_log(const Pasted& log, const std::filesystem::path& path,
                     std::optional<CollectiveKind> op, Measurements& into) {
-  std::vector<Test> tests = is_json_object(text)
-                                ? std::vector{nccl_tests::parse_json_report(text, path.string())}
-                                : nccl_tests::parse_tables(text, path.string());
+  std::vector<Test> tests =
+      is_json_object(log.text) ? std::vector{nccl_tests::parse_json_report(log.text, path.string())}
+                               : nccl_tests::parse_tables(log, path.string());
   if (std::all_of(tests.begin(), tests.end(), [](const Test& test) { return test.rows.empty(); })) {
     throw InputError(
         "{}: has no complete result row; the test may have stopped before its first size",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "calibration/measurement.hpp"
+#include "sim/support/pasted.hpp"
 
 namespace ringcast {
 
@@ -8,7 +9,7 @@ namespace ringcast {
 bool is_nccl_log(std::string_view text);
 
 // Appends the log's rows to `into.collectives`, and what it left out to `into.notes`.
-void parse_nccl_log(std::string_view text, const std::filesystem::path& path,
+void parse_nccl_log(const Pasted& log, const std::filesystem::path& path,
                     std::optional<CollectiveKind> op, Measurements& into);
 
 }  // namespace ringcast

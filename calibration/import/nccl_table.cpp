@@ -1,5 +1,5 @@
-// nccl-tests prints a row in three pieces, and launchers and NCCL write between them. So each line
-// is first cleared of their text, and a row then gathers its cells from as many lines as it needs.
+// nccl-tests prints a row in three pieces, and NCCL writes between them. So each line
+// is first cleared of NCCL's text, and a row then gathers its cells from as many lines as it needs.
 #include <fmt/core.h>
 
 #include <set>
@@ -15,30 +15,31 @@ namespace {
 constexpr std::size_t kHalfCells = 4;  // time, algbw, busbw, and #wrong or error.
 constexpr std::size_t kLongestHost = 255;
 
-// mpirun writes "[1,0]<stdout>:" before each piece, even inside a line.
-std::string without_mpi_tags(std::string_view line) {
-  std::string clean;
-  for (std::size_t tag = line.find("]<std"); tag != std::string_view::npos;
-       tag = line.find("]<std")) {
-    clean += line.substr(0, std::min(line.rfind('[', tag), tag));
-    clean += ' ';
-    line.remove_prefix(std::min(line.find(':', tag), line.size() - 1) + 1);
-  }
-  return clean += line;
-}
-
 bool is_cell(std::string_view word) { return word == "N/A" || as_number(word); }
+
+// The name that ends "... device 0 [0000:1b:00] NVIDIA H200", without any serial number after it.
+std::string gpu_in(Words words) {
+  const auto is_bracketed = [](std::string_view word) { return word.starts_with('['); };
+  auto word = std::find_if(std::ranges::find(words, "device"), words.end(), is_bracketed);
+  std::string name;
+  while (word != words.end() && ++word != words.end() && !is_bracketed(*word) &&
+         !word->starts_with('(') && !lower_case(*word).starts_with("serial")) {
+    name.append(name.empty() ? "" : " ").append(*word);
+  }
+  return name;
+}
 
 class TableReader {
  public:
   explicit TableReader(const std::string& file) : file_(file) {}
 
-  std::vector<Test> read(std::string_view text) {
-    for (const std::string_view raw : split_lines(text)) {
+  std::vector<Test> read(const Pasted& log) {
+    auto command = log.commands.begin();
+    for (const std::string_view line : split_lines(log.text)) {
       ++line_;
-      const std::string line = without_mpi_tags(raw);
+      if (command != log.commands.end() && command->line == line_) read_name((command++)->text);
       const std::size_t debug = std::min(line.find(" NCCL INFO"), line.find(" NCCL WARN"));
-      std::vector<std::string_view> words = split(std::string_view(line).substr(0, debug), " \t");
+      std::vector<std::string_view> words = split(line.substr(0, debug), " \t");
       read_nccl_message(split(line, " \t"));
       if (debug != std::string::npos) drop_debug_prefix(words);
       if (!read_cells(words) && !read_heading(words) && debug == std::string::npos) read_name(line);
@@ -80,7 +81,7 @@ class TableReader {
   }
 
   bool read_cells(Words words) {
-    // Whatever stands before the size is a launcher's label.
+    // A scheduler's log may put more before the size, such as the time of day.
     for (std::size_t i = 0; i + 2 < words.size(); ++i) {
       const auto size = as_whole(words[i]);
       const auto count = as_whole(words[i + 1]);
@@ -124,7 +125,7 @@ class TableReader {
   void read_device(std::int64_t rank, Words words) {
     test_.devices.push_back({rank, as_whole(word_after(words, "Group")).value_or(0),
                              std::string(word_after(words, "on")),
-                             as_whole(word_after(words, "device")).value_or(0)});
+                             as_whole(word_after(words, "device")).value_or(0), gpu_in(words)});
     hosts_.insert(test_.devices.back().host);
   }
 
@@ -201,8 +202,8 @@ class TableReader {
 
 }  // namespace
 
-std::vector<Test> parse_tables(std::string_view text, const std::string& file) {
-  return TableReader(file).read(text);
+std::vector<Test> parse_tables(const Pasted& log, const std::string& file) {
+  return TableReader(file).read(log);
 }
 
 }  // namespace ringcast::nccl_tests

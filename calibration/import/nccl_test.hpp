@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sim/support/pasted.hpp"
 #include "sim/support/units.hpp"
 
 // One run of one nccl-tests program as it was printed, before anything is concluded from it.
@@ -30,6 +31,7 @@ struct Device {
   std::int64_t group = 0;
   std::string host;
   std::int64_t index = 0;
+  std::string gpu;  // As the driver names it.
 };
 
 struct Test {
@@ -44,7 +46,7 @@ struct Test {
   bool cpu_time = false;
 };
 
-std::vector<Test> parse_tables(std::string_view text, const std::string& file);
+std::vector<Test> parse_tables(const Pasted& log, const std::string& file);
 Test parse_json_report(std::string_view text, const std::string& file);
 
 // 0 for a word that is not one of nccl-tests' types.

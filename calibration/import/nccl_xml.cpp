@@ -6,6 +6,7 @@
 #include <set>
 #include <sstream>
 
+#include "calibration/import/gpu_products.hpp"
 #include "calibration/import/node_survey.hpp"
 #include "calibration/import/scan.hpp"
 #include "sim/support/text.hpp"
@@ -91,26 +92,46 @@ void record_pcie(const PciTree& tree, ClusterDraft& draft) {
                      "the GPU is not named, and this one is of its PCIe generation");
 }
 
+// A GPU that is none of the shipped ones is still named, by whatever the file has.
 void identify_gpu(const Element& pci, ClusterDraft& draft) {
-  static const std::map<std::string, std::string> kByDevice{
-      {"0x20b0", "dgx-a100"}, {"0x20b2", "dgx-a100"},   {"0x2324", "hgx-h800"},
-      {"0x2330", "dgx-h100"}, {"0x2335", "dgx-h200"},   {"0x26ba", "pcie-l20"},
-      {"0x2901", "dgx-b200"}, {"0x2941", "gb200-nvl72"}};
-  static const std::map<std::string, std::string> kBySm{{"80", "dgx-a100"},  {"86", "pcie-l20"},
-                                                        {"89", "pcie-l20"},  {"90", "dgx-h100"},
-                                                        {"100", "dgx-b200"}, {"103", "dgx-b200"}};
-  const std::string device = attribute(pci, "device");
-  if (kByDevice.contains(device)) {
-    draft.suggest_base(Hint::device, kByDevice.at(device), "the GPU is PCI device " + device);
-  }
-  if (device == "0x20b0") {
-    draft.found("gpu_memory", "40GiB", "the smaller A100");
-    draft.found("gpu_memory_bandwidth", "1555GB/s", "the smaller A100");
-  }
-  const std::string sm = pci.get("gpu.<xmlattr>.sm", "");
+  static const std::map<std::string, std::string> kBySm{{"80", "dgx-a100"},
+                                                        {"89", "pcie-l20"},
+                                                        {"90", "dgx-h100"},
+                                                        {"100", "dgx-b200"},
+                                                        {"103", "dgx-b300"}};
+  const std::string sm = excerpt(pci.get("gpu.<xmlattr>.sm", ""));
   if (kBySm.contains(sm)) {
     draft.suggest_base(Hint::architecture, kBySm.at(sm), "the nearest shipped GPU to sm " + sm);
   }
+  // Clouds write their files by hand, with no ids or with stand-ins.
+  const auto id_of = [&](const std::string& name) {
+    const std::string id = attribute(pci, name);
+    return id.size() == 6 && id != "0x0000" && id != "0xffff" ? id.substr(2) : "";
+  };
+  const std::string vendor = id_of("vendor");
+  const std::string device = id_of("device");
+  if (const GpuProduct* product =
+          product_with_id((vendor.empty() ? "10de" : vendor) + ":" + device)) {
+    draft.name_gpu(Hint::device, product->name,
+                   fmt::format("PCI device 0x{} is the {}", device, product->name));
+  } else if (!device.empty()) {
+    draft.name_gpu(Hint::device, "PCI device 0x" + device, "ringcast does not know that id");
+  } else if (vendor == "1002" || pci.get_optional<std::string>("gpu.<xmlattr>.gcn")) {
+    draft.name_gpu(Hint::device, "AMD GPU", "it gives no PCI id");
+  } else if (!sm.empty() && !kBySm.contains(sm)) {
+    draft.name_gpu(Hint::device, "GPU of sm " + sm, "it gives no PCI id");
+  }
+}
+
+// A message may have words before and after the file. The lines keep their numbers.
+std::string system_element(std::string_view text) {
+  const std::size_t begin = text.rfind("<system", text.find("<cpu"));
+  if (begin == std::string_view::npos) return std::string(text);
+  constexpr std::string_view kClose = "</system>";
+  const std::size_t close = text.find(kClose, begin);
+  if (close != std::string_view::npos) text = text.substr(0, close + kClose.size());
+  return std::string(std::ranges::count(text.substr(0, begin), '\n'), '\n')
+      .append(text.substr(begin));
 }
 
 void read_nvlinks(const PciTree& tree, ClusterDraft& draft) {
@@ -180,7 +201,7 @@ void read_nccl_xml(std::string_view text, ClusterDraft& draft) {
   namespace xml = boost::property_tree::xml_parser;
   Element document;
   try {
-    std::istringstream stream{std::string(text)};
+    std::istringstream stream{system_element(text)};
     xml::read_xml(stream, document, xml::no_comments);
   } catch (const xml::xml_parser_error& error) {
     throw InputError("{}:{}: is not valid XML: {}", draft.file, error.line(), error.message());
@@ -197,7 +218,7 @@ void read_nccl_xml(std::string_view text, ClusterDraft& draft) {
     return;
   }
   draft.found("gpus_per_node", tree.gpus.size(), "GPUs in the PCI tree");
-  identify_gpu(*tree.gpus[0].pci, draft);
+  for (const PciDevice& gpu : tree.gpus) identify_gpu(*gpu.pci, draft);
   read_nvlinks(tree, draft);
   record_pcie(tree, draft);
   read_branches(tree, draft);

@@ -14,7 +14,7 @@ void suggest_gpu(std::int64_t links, ClusterDraft& draft) {
     draft.suggest_base(Hint::link_count, base,
                        fmt::format("the GPU is not named, and has {} NVLinks{}", links, others));
   };
-  if (links > 12) return suggest("dgx-h100", ", as an H200 or a B200 also has");
+  if (links > 12) return suggest("dgx-h100", ", as an H20, an H200 or a B200 also has");
   suggest(links == 8 ? "hgx-h800" : "dgx-a100", "");
 }
 
@@ -63,6 +63,16 @@ void record_sockets(std::size_t numa_nodes, ClusterDraft& draft) {
                fmt::format("{} NUMA nodes, taken as parts of two sockets", numa_nodes));
 }
 
+void record_lack_of_nvlink(bool is_certain, ClusterDraft& draft) {
+  if (is_certain) {
+    draft.found("nvlink_bandwidth", "none", "no GPU has an NVLink");
+  } else {
+    draft.assume("nvlink_bandwidth", "none",
+                 "it shows no NVLink, but nor would `topo -mp`; use `nvidia-smi topo -m`");
+  }
+  draft.suggest_base(Hint::link_count, "pcie-l20", "the GPU is not named, and has no NVLink");
+}
+
 void record_nvlinks(const std::vector<std::vector<std::int64_t>>& links, ClusterDraft& draft) {
   const std::vector<std::size_t> first = nvlink_peers(links[0], 0);
   const std::int64_t domain = std::ssize(first);
@@ -81,11 +91,7 @@ void record_nvlinks(const std::vector<std::vector<std::int64_t>>& links, Cluster
           draft.file, gpu);
     }
   }
-  if (domain == 1) {
-    draft.found("nvlink_bandwidth", "none", "no GPU has an NVLink");
-    draft.suggest_base(Hint::link_count, "pcie-l20", "the GPU is not named, and has no NVLink");
-    return;
-  }
+  if (domain == 1) return record_lack_of_nvlink(true, draft);
   if (domain < std::ssize(links)) draft.found("nvlink_domain", domain, "GPUs that NVLink joins");
   if (!consecutive) draft.caveat("ranks are ordered so that GPUs joined by NVLink are neighbours");
   const bool direct = each <= kMostDirectLinks && domain > 2 && domain <= 4;

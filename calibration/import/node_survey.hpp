@@ -18,6 +18,9 @@ void record_branches(const std::vector<PcieBranch>& branches, ClusterDraft& draf
 
 void record_sockets(std::size_t numa_nodes, ClusterDraft& draft);
 
+// `is_certain` is false if the file would look the same with its NVLinks hidden.
+void record_lack_of_nvlink(bool is_certain, ClusterDraft& draft);
+
 // links[a][b] is the number of NVLinks that GPU a can use to reach GPU b.
 void record_nvlinks(const std::vector<std::vector<std::int64_t>>& links, ClusterDraft& draft);
 

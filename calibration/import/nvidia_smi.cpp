@@ -1,35 +1,28 @@
 // The matrix of `nvidia-smi topo -m`. A cell says what lies between two devices: NV# (that many
 // NVLinks), PIX or PXB (PCIe switches only), PHB or NODE (one NUMA node), or SYS (several).
+//
+// Copying from a terminal can drop a tab or break a line where it wrapped. So cells are told apart
+// by their spelling, and a row takes as many lines as it needs.
 #include <numeric>
 #include <set>
 
 #include "calibration/import/node_survey.hpp"
 #include "calibration/import/scan.hpp"
+#include "sim/support/names.hpp"
 #include "sim/support/text.hpp"
 
 namespace ringcast::topology_import {
 namespace {
 
+constexpr std::string_view kBetweenCells = " \t|";
+
 struct Matrix {
   std::size_t gpus = 0;
-  std::size_t devices = 0;                          // GPUs, then NICs.
-  std::vector<std::vector<std::string_view>> rows;  // The GPUs', which say all that is needed.
-  std::set<std::string_view> numa_nodes;
+  std::size_t devices = 0;                     // GPUs, then NICs.
+  std::size_t affinities = 0;                  // Columns: of CPUs, NUMA node and GPU NUMA ID.
+  std::vector<std::vector<std::string>> rows;  // The GPUs', which say all that is needed.
+  std::set<std::string> numa_nodes;
 };
-
-// The header is underlined with "ESC[4m ... ESC[0m", and a pasted copy may have lost the ESC.
-std::string without_underline(std::string_view text) {
-  std::string plain;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const std::string_view next = text.substr(i, 3);
-    if (next == "[4m" || next == "[0m") {
-      i += 2;
-    } else if (text[i] != '\x1b') {
-      plain += text[i];
-    }
-  }
-  return plain;
-}
 
 std::int64_t nvlinks_in(std::string_view cell) {
   return cell.starts_with("NV") && cell.size() <= 4 ? as_whole(cell.substr(2)).value_or(0) : 0;
@@ -40,48 +33,115 @@ bool is_in_numa_node(std::string_view cell) {
   return is_switched(cell) || cell == "PHB" || cell == "NODE";
 }
 
-void read_header(Words words, Matrix& matrix) {
+std::string_view from_first_cell(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(kBetweenCells), text.size()));
+}
+
+// Removes and returns the cell that starts `text`; empty if none does.
+std::string_view take_cell(std::string_view& text) {
+  text = from_first_cell(text);
+  std::size_t length = 0;
+  for (const std::string_view path :
+       name_list("X", "PIX", "PXB", "PHB", "NODE", "SYS", "SOC", "C2C")) {
+    if (text.starts_with(path)) length = path.size();
+  }
+  // NV12 joined to the CPUs 0-31 could as well be NV1 and 20-31, and is left unread.
+  const std::string_view links = text.substr(0, text.find_first_not_of("0123456789-,", 2));
+  if (nvlinks_in(links) > 0) length = links.size();
+  const std::string_view cell = text.substr(0, length);
+  text.remove_prefix(length);
+  return cell;
+}
+
+// What follows the name of this GPU, if the line starts with it.
+std::optional<std::string_view> after_gpu(std::string_view line, std::size_t gpu) {
+  const std::string name = fmt::format("GPU{}", gpu);
+  line = from_first_cell(line);
+  if (!line.starts_with(name) || line.substr(name.size()).find_first_of("0123456789:") == 0) {
+    return std::nullopt;
+  }
+  return line.substr(name.size());
+}
+
+void read_header(std::string text, Matrix& matrix) {
+  for (const std::string_view start : name_list("GPU", "NIC", "mlx", "CPU", "NUMA")) {
+    for (std::size_t at = text.find(start); at != std::string::npos;
+         at = text.find(start, at + 2)) {
+      text.insert(at, " ");
+    }
+  }
+  const std::vector<std::string_view> words = split(text, kBetweenCells);
   while (matrix.gpus < words.size() && words[matrix.gpus] == fmt::format("GPU{}", matrix.gpus)) {
     ++matrix.gpus;
   }
   const auto is_affinity = [](std::string_view word) { return word == "CPU" || word == "NUMA"; };
-  matrix.devices = std::find_if(words.begin(), words.end(), is_affinity) - words.begin();
+  matrix.devices = std::ranges::find_if(words, is_affinity) - words.begin();
+  matrix.affinities = std::ranges::count_if(words, is_affinity);
 }
 
-void read_row(Words cells, const std::string& place, Matrix& matrix) {
+// The NUMA affinity, or else the CPU affinity, which also differs between NUMA nodes.
+void read_affinity(Words cells, Matrix& matrix) {
+  const bool has_both = matrix.affinities > 1 && cells.size() >= matrix.affinities;
+  if (cells.empty()) return;
+  const std::string_view node = has_both && cells[1] != "N/A" ? cells[1] : cells[0];
+  if (node != "N/A") matrix.numa_nodes.emplace(node);
+}
+
+void read_row(std::string_view text, const std::string& place, Matrix& matrix) {
   const std::size_t gpu = matrix.rows.size();
+  std::vector<std::string>& row = matrix.rows.emplace_back();
   for (std::size_t i = 0; i < matrix.devices; ++i) {
-    const std::string_view cell = i < cells.size() ? cells[i] : "missing";
-    const bool is_path = nvlinks_in(cell) > 0 || is_in_numa_node(cell) || cell == "SYS" ||
-                         cell == "SOC" || cell == "C2C";
-    if (i == gpu ? cell != "X" : !is_path) {
-      throw InputError(
-          "{}: column {} of GPU{} is {}; expected {}", place, i + 1, gpu, excerpt(cell),
-          i == gpu ? "X" : "NV#, PIX, PXB, PHB, NODE or SYS, with each row on one line");
-    }
+    const std::string_view before = text;
+    const std::string& cell = row.emplace_back(take_cell(text));
+    if (!cell.empty() && (cell == "X") == (i == gpu)) continue;
+    const std::vector<std::string_view> rest = split(before, kBetweenCells);
+    throw InputError("{}: column {} of GPU{} is {}; expected {}", place, i + 1, gpu,
+                     rest.empty() ? "missing" : excerpt(rest[0]),
+                     i == gpu ? "X" : "NV#, PIX, PXB, PHB, NODE or SYS");
   }
-  matrix.rows.emplace_back(cells.begin(), cells.begin() + matrix.devices);
-  // The CPU affinity, or the NUMA affinity where that cell is empty.
-  if (cells.size() > matrix.devices) matrix.numa_nodes.insert(cells[matrix.devices]);
+  if (!take_cell(text).empty()) {
+    throw InputError("{}: the row of GPU{} has more cells than the {} devices named above it",
+                     place, gpu, matrix.devices);
+  }
+  read_affinity(split(text, kBetweenCells), matrix);
+}
+
+// The text of a header or a row, with the lines that it wrapped onto. Leaves `line` at the last.
+std::string unwrapped(std::string_view start, Words lines, std::size_t& line,
+                      std::size_t next_gpu) {
+  std::string text(start);
+  for (; line + 1 < lines.size(); ++line) {
+    const std::string_view next = from_first_cell(lines[line + 1]);
+    const bool is_rule = next.find_first_not_of("-:| \t") == std::string_view::npos;
+    if (is_rule || after_gpu(next, next_gpu)) break;
+    // Only the header has the names of devices in it.
+    const bool is_past_gpus =
+        next.starts_with("NIC") || next.starts_with("mlx") || next.starts_with("Legend");
+    if (next_gpu > 0 ? is_past_gpus : contains(text, "Affinity") && !contains(next, "NUMA")) break;
+    text += lines[line + 1];
+  }
+  return text;
 }
 
 Matrix parse_matrix(std::string_view text, const std::string& file) {
   Matrix matrix;
-  std::size_t number = 0;
-  for (const std::string_view line : split_lines(text)) {
-    const std::vector<std::string_view> words = split(line, " \t|");
-    ++number;
-    if (words.empty() || words[0] != fmt::format("GPU{}", matrix.rows.size())) continue;
-    if (matrix.gpus == 0) {
-      read_header(words, matrix);
-      if (matrix.devices > kNodeDevices) {
-        throw InputError("{}: has more than the limit of {} devices", file, kNodeDevices);
-      }
-      if (!has_word(words, "X")) continue;
-      throw InputError("{}:{}: the line of column names above GPU0's row is missing", file, number);
+  const std::vector<std::string_view> lines = split_lines(text);
+  for (std::size_t line = 0; line < lines.size(); ++line) {
+    auto rest = after_gpu(lines[line], matrix.rows.size());
+    if (!rest) continue;
+    const std::string place = fmt::format("{}:{}", file, line + 1);
+    if (matrix.gpus > 0) {
+      read_row(unwrapped(*rest, lines, line, matrix.rows.size() + 1), place, matrix);
+      if (matrix.rows.size() == matrix.gpus) return matrix;
+      continue;
     }
-    read_row(Words(words).subspan(1), fmt::format("{}:{}", file, number), matrix);
-    if (matrix.rows.size() == matrix.gpus) return matrix;
+    if (take_cell(*rest) == "X") {
+      throw InputError("{}: the line of column names above GPU0's row is missing", place);
+    }
+    read_header(unwrapped(lines[line], lines, line, 0).substr(0, 64 * kNodeDevices), matrix);
+    if (matrix.devices > kNodeDevices) {
+      throw InputError("{}: has more than the limit of {} devices", file, kNodeDevices);
+    }
   }
   throw InputError("{}: ends before the row of GPU{}; give all of `nvidia-smi topo -m`", file,
                    matrix.rows.size());
@@ -101,11 +161,23 @@ std::vector<std::size_t> connected(const Matrix& matrix, bool (*joins)(std::stri
   return labels;
 }
 
+// `topo -mp` shows only PCIe paths, so a matrix without NV# may yet be of GPUs with NVLink.
+void record_no_nvlink(std::string_view text, std::string_view command, ClusterDraft& draft) {
+  const std::vector<std::string_view> typed = split(command, " \t\"'");
+  if (has_word(typed, "-mp") || has_word(typed, "--matrix_pci")) {
+    draft.hides_nvlink = draft.file;
+    return;
+  }
+  // Only the legend of -m explains NV#.
+  const bool is_full_view =
+      has_word(typed, "-m") || has_word(typed, "--matrix") || contains(text, "NV#");
+  record_lack_of_nvlink(is_full_view, draft);
+}
+
 }  // namespace
 
-void read_nvidia_smi(std::string_view text, ClusterDraft& draft) {
-  const std::string plain = without_underline(text);
-  const Matrix matrix = parse_matrix(plain, draft.file);
+void read_nvidia_smi(std::string_view text, std::string_view command, ClusterDraft& draft) {
+  const Matrix matrix = parse_matrix(text, draft.file);
   draft.found("gpus_per_node", matrix.gpus, "GPU columns");
 
   std::vector<std::vector<std::int64_t>> links(matrix.gpus);
@@ -116,7 +188,11 @@ void read_nvidia_smi(std::string_view text, ClusterDraft& draft) {
       has_nvlink = has_nvlink || links[gpu].back() > 0;
     }
   }
-  if (matrix.gpus > 1) record_nvlinks(links, draft);
+  if (has_nvlink) {
+    record_nvlinks(links, draft);
+  } else if (matrix.gpus > 1) {
+    record_no_nvlink(text, command, draft);
+  }
 
   // NV# hides the PCIe path between two GPUs, which then shows only through the NICs.
   if (!has_nvlink || matrix.devices > matrix.gpus) {
@@ -127,7 +203,8 @@ void read_nvidia_smi(std::string_view text, ClusterDraft& draft) {
     }
     record_branches(branches, draft);
   }
-  if (!has_nvlink) {
+  // A virtual machine may give all its GPUs one affinity, though its paths cross sockets.
+  if (!has_nvlink && matrix.numa_nodes.size() < 2) {
     const std::vector<std::size_t> labels = connected(matrix, is_in_numa_node);
     record_sockets(std::set(labels.begin(), labels.begin() + matrix.gpus).size(), draft);
   } else if (!matrix.numa_nodes.empty()) {

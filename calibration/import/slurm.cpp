@@ -1,11 +1,12 @@
-// Slurm's topology.conf: which nodes share a leaf switch (topology/tree) or a block
-// (topology/block). It has no link speeds that mean anything.
+// Slurm's topology.conf, and `scontrol show topology`, which adds a few keys to it: which nodes
+// share a leaf switch (topology/tree) or a block (topology/block). Neither has link speeds that
+// mean anything.
+#include "calibration/import/slurm.hpp"
+
 #include <map>
 #include <set>
 
-#include "calibration/import/cluster_draft.hpp"
 #include "calibration/import/scan.hpp"
-#include "sim/support/settings.hpp"
 #include "sim/support/text.hpp"
 
 namespace ringcast::topology_import {
@@ -17,7 +18,9 @@ constexpr std::int64_t kHostNames = 1 << 20;  // In a file, and in the lists tha
 constexpr std::size_t kHostNameLength = 255;
 constexpr std::int64_t kNvl72Nodes = 18;
 constexpr auto kSlurmKeys =
-    name_list("switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes");
+    name_list("switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes", "level",
+              "blockindex", "blocksize", "aggregatedblock");
+constexpr auto kEntryKeys = name_list("switchname", "blockname", "blocksizes", "aggregatedblock");
 
 class HostLists {
  public:
@@ -88,7 +91,7 @@ std::vector<Settings> parse_entries(std::string_view text, const std::string& fi
     std::erase(entry, '"');
     if (entry.empty()) continue;
     const std::string place = fmt::format("{}:{}", file, number);
-    Settings& fields = entries.emplace_back();
+    Settings fields;
     for (const std::string_view field : split(entry, " \t")) {
       const std::size_t equals = field.find('=');
       if (equals == std::string_view::npos) {
@@ -99,6 +102,10 @@ std::vector<Settings> parse_entries(std::string_view text, const std::string& fi
     }
     fields.allow_only(kSlurmKeys);
     entry.clear();
+    // A copy from a terminal may carry the rest of a long entry over to the next line.
+    const auto has = [&](std::string_view key) { return fields.has(key); };
+    if (entries.empty() || std::ranges::any_of(kEntryKeys, has)) entries.emplace_back();
+    for (const auto& [key, field] : fields.all()) entries.back().add(field);
   }
   return entries;
 }
@@ -124,15 +131,18 @@ Grouping group_nodes(const std::vector<Settings>& entries) {
   Hosts roots = switches;
   for (const Settings& entry : entries) {
     grouping.blocks = grouping.blocks || entry.has("blockname");
-    if (auto nodes = entry.get("nodes", expand)) {
-      grouping.groups.insert(std::move(*nodes));
+    // scontrol also lists all the nodes below an upper switch, or a group of blocks.
+    const bool is_upper = entry.has("switches") || entry.has("aggregatedblock") ||
+                          entry.count("level", 0, kHostNames) > 0;
+    if (!is_upper && entry.has("nodes") && entry.find("nodes")->text != "(null)") {
+      grouping.groups.insert(*entry.get("nodes", expand));
       ++grouping.leaves;
     }
     grouping.upper_switches += entry.has("switches") ? 1 : 0;
     for (const std::string& child : entry.get("switches", expand).value_or(Hosts{})) {
       if (!switches.contains(child)) {
         throw entry.find("switches")
-            ->error(fmt::format("{} has no SwitchName line", excerpt(child)));
+            ->error(fmt::format("{} has no SwitchName or switch of its own", excerpt(child)));
       }
       roots.erase(child);
     }
@@ -144,8 +154,13 @@ Grouping group_nodes(const std::vector<Settings>& entries) {
 }  // namespace
 
 void read_slurm_topology(std::string_view text, ClusterDraft& draft) {
-  const Grouping grouping = group_nodes(parse_entries(text, draft.file));
-  if (grouping.groups.empty()) throw InputError("{}: no switch or block has Nodes=", draft.file);
+  record_slurm_entries(parse_entries(text, draft.file), draft);
+}
+
+void record_slurm_entries(const std::vector<Settings>& entries, ClusterDraft& draft) {
+  const Grouping grouping = group_nodes(entries);
+  if (grouping.groups.empty())
+    throw InputError("{}: no leaf switch or block lists its nodes", draft.file);
   std::set<std::int64_t> sizes;
   Hosts nodes;
   std::string repeated;

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "calibration/import/cluster_draft.hpp"
-#include "calibration/import/scan.hpp"
+#include "calibration/import/gpu_products.hpp"
 #include "sim/support/shipped.hpp"
 #include "sim/support/text.hpp"
 #include "sim/topology/cluster.hpp"
@@ -15,33 +15,7 @@ using topology_import::ClusterDraft;
 using topology_import::Finding;
 
 constexpr std::string_view kGiven = "given on the command line";
-
-// Most of these files never say which GPU it is, but people often name them after it.
-void suggest_base_by_name(ClusterDraft& draft) {
-  const std::string file = lower_case(std::filesystem::path(draft.file).filename().string());
-  const std::vector<std::string_view> words = split(file, "_-. ");
-  for (const std::string_view name : shipped_names("topologies")) {
-    const std::string gpu = lower_case(load_cluster({"cluster", std::string(name)}).gpu.name);
-    if (has_word(words, gpu))
-      draft.suggest_base(topology_import::Hint::file_name, name, "the GPU in the file's name");
-  }
-}
-
-void read_source(const TopologySource& source, ClusterDraft& draft) {
-  draft.file = source.name;
-  suggest_base_by_name(draft);
-  const std::string lower = lower_case(source.text);
-  if (trim(lower).starts_with('<')) return read_nccl_xml(source.text, draft);
-  if (contains(lower, "switchname=") || contains(lower, "blockname=")) {
-    return read_slurm_topology(source.text, draft);
-  }
-  if (contains(lower, "npus_count")) return read_astra_network(source.text, draft);
-  if (contains(source.text, "GPU0")) return read_nvidia_smi(source.text, draft);
-  throw InputError(
-      "{}: is not the output of `nvidia-smi topo -m`, NCCL's topology XML, Slurm's "
-      "topology.conf or an ASTRA-sim network file",
-      source.name);
-}
+constexpr auto kGpuFigures = name_list("gpu_peak", "gpu_sms", "gpu_memory", "gpu_memory_bandwidth");
 
 // One value for each key, laid over a base cluster.
 class Choices {
@@ -140,13 +114,78 @@ Finding choose_base(const ClusterDraft& draft, const Settings& keys) {
           std::string(kGiven)};
 }
 
+InputError unshipped_gpu(const Finding& gpu, const Finding& base) {
+  return InputError(
+      "no shipped cluster has this GPU, {} ({}); give its --gpu-peak, --gpu-sms, --gpu-memory and "
+      "--gpu-memory-bandwidth, or --cluster with a file that describes it, or --cluster {} to "
+      "price "
+      "it as that cluster's GPU",
+      excerpt(gpu.value), gpu.why, base.value);
+}
+
+// The file's `gpu`, unless that is the base's. A GPU is never passed off as one that it is not.
+std::optional<Finding> choose_gpu(ClusterDraft& draft, const Finding& base, const Settings& keys) {
+  const Cluster cluster = load_cluster({"cluster", base.value});
+  const bool is_given = base.why == kGiven;
+  const bool has_figures =
+      std::ranges::all_of(kGpuFigures, [&](std::string_view key) { return keys.has(key); });
+  // A file named after the H100 that shows no NVLink is more likely of its PCIe part.
+  const bool lacks_nvlink = std::ranges::any_of(draft.findings, [](const Finding& finding) {
+    return finding.key == "nvlink_bandwidth" && finding.value == "none";
+  });
+  const bool is_in_doubt = draft.gpu && draft.gpu->assumed && is_shipped_gpu(draft.gpu->value) &&
+                           lacks_nvlink && cluster.nvlink_bandwidth.value > 0;
+  if (!draft.gpu || is_in_doubt) {
+    if (is_given) return std::nullopt;
+    return Finding{
+        "gpu", has_figures ? "unknown GPU" : "unknown GPU, priced as " + cluster.gpu.name,
+        "no file says which it is; give --cluster, or add the output of `nvidia-smi -L`", true};
+  }
+  const Finding& named = *draft.gpu;
+  const GpuMatch match = match_gpu(named.value, cluster.gpu);
+  if (match == GpuMatch::same) return std::nullopt;
+  if (match == GpuMatch::other_memory && is_shipped_gpu(named.value)) {
+    const Settings memory = product_named_in(named.value)->memory_keys();
+    for (const auto& [key, setting] : memory.all()) {
+      draft.findings.push_back({key, setting.text, named.why, named.assumed});
+    }
+    if (!memory.all().empty()) return std::nullopt;
+  }
+  if (has_figures) return named;
+  if (!is_given) throw unshipped_gpu(named, base);
+  draft.caveats.push_back(fmt::format("the GPU is the {} of --cluster, and not {} ({})",
+                                      cluster.gpu.name, excerpt(named.value), named.why));
+  return std::nullopt;
+}
+
+// What a file is known to leave out must come from the user, and not from a guessed base.
+void refuse_gaps(const ClusterDraft& draft, const Choices& choices, const Settings& keys) {
+  if (keys.has("cluster")) return;
+  if (!draft.lacks_gpus.empty() && !choices.has("gpus_per_node")) {
+    throw InputError(
+        "{}: lists no GPU; add the output of `nvidia-smi topo -m`, or give --cluster "
+        "or --gpus-per-node",
+        draft.lacks_gpus);
+  }
+  if (!draft.hides_nvlink.empty() && !draft.nvlinks && !choices.has("nvlink_bandwidth")) {
+    throw InputError(
+        "{}: `nvidia-smi topo -mp` hides NVLink; give the output of `nvidia-smi topo -m`, or "
+        "--cluster or --nvlink-bandwidth",
+        draft.hides_nvlink);
+  }
+}
+
 }  // namespace
 
 ImportedCluster import_topology(const std::vector<TopologySource>& sources, const Settings& keys) {
   ClusterDraft draft;
-  for (const TopologySource& source : sources) read_source(source, draft);
+  for (const TopologySource& source : sources) {
+    draft.file = source.name;
+    read_topology_text(source.text, draft);
+  }
 
   const Finding base = choose_base(draft, keys);
+  const std::optional<Finding> gpu = choose_gpu(draft, base, keys);
   const Setting which{"cluster", base.value};
   Choices choices(which);
   for (const auto& [key, setting] : keys.all()) {
@@ -157,12 +196,7 @@ ImportedCluster import_topology(const std::vector<TopologySource>& sources, cons
     choices.offer({key, setting.text, std::string(kGiven)});
   }
   for (const Finding& finding : draft.findings) choices.offer(finding);
-  if (!draft.lacks_gpus.empty() && !choices.has("gpus_per_node") && !keys.has("cluster")) {
-    throw InputError(
-        "{}: lists no GPU; add the output of `nvidia-smi topo -m`, or give --cluster "
-        "or --gpus-per-node",
-        draft.lacks_gpus);
-  }
+  refuse_gaps(draft, choices, keys);
   offer_derived(draft, load_cluster(which), base.assumed, choices);
 
   ImportedCluster result;
@@ -172,6 +206,7 @@ ImportedCluster import_topology(const std::vector<TopologySource>& sources, cons
   }
   result.yaml += fmt::format("format: {}\n", kClusterFormat);
   add_key(base, result);
+  if (gpu) add_key(*gpu, result);
   const Cluster cluster = choices.cluster();
   for (const auto& [key, value] : cluster_values(cluster)) {
     if (choices.has(key)) {

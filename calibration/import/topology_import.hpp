@@ -8,8 +8,8 @@
 
 namespace ringcast {
 
-// The output of `nvidia-smi topo -m`, NCCL's topology XML, Slurm's topology.conf, or an ASTRA-sim
-// network file. Its kind is told from the text.
+// The output of `nvidia-smi topo -m` or `scontrol show topology`, NCCL's topology XML, Slurm's
+// topology.conf or topology.yaml, or an ASTRA-sim network file. Its kind is told from the text.
 struct TopologySource {
   std::string name;
   std::string text;

@@ -8,11 +8,13 @@
 
 #include "calibration/import/topology_import.hpp"
 #include "calibration/measurement.hpp"
+#include "calibration/other_gpus.hpp"
 #include "sim/model/model.hpp"
 #include "sim/planning/axis.hpp"
 #include "sim/replay/schedule_json.hpp"
 #include "sim/report/perfetto.hpp"
 #include "sim/result/prediction.hpp"
+#include "sim/support/pasted.hpp"
 #include "sim/workload/documents.hpp"
 #include "tests/helpers.hpp"
 
@@ -87,6 +89,14 @@ void fuzz_profile(const std::string& text) {
 void fuzz_measurements(const std::string& text) {
   Measurements read;
   parse_measurements(text, "input", CollectiveKind::all_reduce, read);
+  leave_out_other_gpus(read, load_cluster({"cluster", "dgx-h100"}));
+}
+
+// No line is added or lost, or messages would name the wrong ones.
+void fuzz_pasted(const std::string& text) {
+  const std::size_t lines = split_lines(strip_pasting(text).text).size();
+  const auto feeds = static_cast<std::size_t>(std::ranges::count(text, '\n'));
+  invariant(lines == feeds || lines == feeds + 1, "a line was added or lost");
 }
 
 // What an import writes must load.
@@ -139,6 +149,7 @@ Target chosen_target() {
       {"log", fuzz_measurements},
       {"trace", [](const std::string& text) { parse_measured_trace(text, "input"); }},
       {"topology", fuzz_topology},
+      {"pasted", fuzz_pasted},
       {"schedule", fuzz_schedule}};
   const char* name = std::getenv("RINGCAST_PARSER");
   return targets.at(name != nullptr ? name : "");

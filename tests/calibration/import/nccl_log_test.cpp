@@ -32,7 +32,7 @@ Measurements read_log(const std::string& text, const std::string& file = "run.lo
                       std::optional<CollectiveKind> op = {}) {
   Measurements read;
   REQUIRE(is_nccl_log(text));
-  parse_nccl_log(text, file, op, read);
+  parse_nccl_log(strip_pasting(text), file, op, read);
   return read;
 }
 

@@ -46,7 +46,7 @@ TEST_CASE("Real topology files agree with their index", "[.real_topologies]") {
       CHECK((cluster.nics_per_node == *ports || (cluster.nics_per_node == 8 && *ports > 8)));
     }
     if (const Setting* gpu = truth.find("gpu"); gpu != nullptr && name.starts_with("nccl_")) {
-      CHECK(cluster.gpu.name == gpu->text);
+      CHECK(cluster.gpu.name.ends_with(gpu->text));
     }
     job.set("gpus", std::to_string(2 * cluster.gpus_per_node));
     CHECK(predict_collective(job, {"op", "alltoall"}, {"bytes", "1MiB"}).time > Seconds(0));
@@ -63,7 +63,7 @@ TEST_CASE("Real nccl-tests logs agree with their index", "[.real_logs]") {
     const std::string text = read_text(path);
     CHECK(is_nccl_log(text));
     Measurements read;
-    CHECK_NOTHROW(parse_nccl_log(text, path, {}, read));
+    CHECK_NOTHROW(parse_nccl_log(strip_pasting(text), path, {}, read));
 
     std::set<std::string_view> expected;
     for (const std::string_view name : split(truth.find("collective")->text, ";")) {

@@ -23,6 +23,11 @@ std::string xml_branch(int bus) {
                      bus);
 }
 
+std::string xml_of_gpu(std::string_view ids, int sm) {
+  return fmt::format(R"(<system><cpu><pci class="0x030200" {}><gpu sm="{}"/></pci></cpu></system>)",
+                     ids, sm);
+}
+
 struct Reloaded {
   Cluster cluster;
   std::string assumptions;
@@ -104,6 +109,133 @@ TEST_CASE("Slurm's leaves and blocks add the fabric to a node") {
             .cluster.nvlink_domain == 72);
 }
 
+TEST_CASE("A matrix gives the same node however it was copied") {
+  const auto each_line = [](const std::function<std::string(const std::string&)>& change) {
+    std::string text;
+    for (const std::string_view line : split_lines(kSmiMatrix)) text += change(std::string(line));
+    return text;
+  };
+  const std::string copy = GENERATE_COPY(
+      "I get:\n```\n" + each_line([](const std::string& line) { return line + "\n"; }) + "```\n",
+      each_line([](const std::string& line) { return "b: " + line + "\na: " + line + "\n"; }),
+      each_line([](std::string line) {
+        // The tabs go, but for those around the affinities.
+        const auto end = std::min(std::min(line.find("\t0-7"), line.find("\t8-15")), line.size());
+        line.erase(std::remove(line.begin(), line.begin() + end, '\t'), line.begin() + end);
+        return line + "\n";
+      }),
+      each_line([](std::string line) {
+        return (line.size() > 30 ? line.insert(21, "\n") : line) + "\n";
+      }));
+  INFO(copy);
+  const Cluster cluster = import_texts({copy}).cluster;
+  CHECK(cluster.gpus_per_node == 4);
+  CHECK(cluster.nvlink_bandwidth.value == 450e9);
+  CHECK(cluster.nics_per_node == 2);
+  CHECK(cluster.gpus_per_pcie_switch == 2);
+  CHECK(cluster.sockets == 2);
+}
+
+TEST_CASE("NUMA nodes are counted from the affinities") {
+  CHECK_THAT(
+      import_texts({"GPU0 GPU1 GPU2 GPU3 CPU Affinity NUMA Affinity\nGPU0 X SYS SYS SYS 0-3 0\n"
+                    "GPU1 SYS X SYS SYS 0\nGPU2 SYS SYS X SYS 4-7 1\nGPU3 SYS SYS SYS X 8-9 2\n"})
+          .assumptions,
+      says("3 NUMA nodes"));
+}
+
+TEST_CASE("A view of PCIe paths does not take NVLink away") {
+  const std::string matrix = "GPU0 GPU1\nGPU0 X PIX\nGPU1 PIX X\n";
+  const std::string pcie_view = "$ nvidia-smi topo -mp\n" + matrix;
+  CHECK(import_texts({pcie_view}, "cluster=hgx-h800").cluster.nvlink_bandwidth.value == 200e9);
+  CHECK_THROWS_WITH(import_texts({pcie_view}), says("hides NVLink"));
+  CHECK(import_texts({pcie_view + "$ nvidia-smi topo -m\nGPU0 GPU1\nGPU0 X NV4\nGPU1 NV4 X\n"})
+            .cluster.nvlink_bandwidth.value == 100e9);
+  CHECK_THAT(import_texts({matrix}).assumptions, says("nvlink_bandwidth = none"));
+  CHECK_THAT(import_texts({"$ nvidia-smi topo -m\n" + matrix}).assumptions,
+             !says("nvlink_bandwidth"));
+}
+
+TEST_CASE("A GPU is imported as itself, or as unknown, or not at all") {
+  const auto gpu_of = [](const std::string& text, std::string_view given = "") {
+    return import_texts({text}, given).cluster.gpu;
+  };
+  CHECK(gpu_of("$ cat d.xml\nSee:\n" + xml_of_gpu("device='0x2329'", 90) + "\nbye").peak.value ==
+        148e12);
+  CHECK(gpu_of(xml_of_gpu("device='0x31C2'", 103)).name == "GB300");
+  CHECK(gpu_of(xml_of_gpu("device='0x20b0'", 80)).memory == mebibytes(40 * 1024));
+  CHECK(gpu_of("GPU 0: NVIDIA H20 (UUID: GPU-1)\n" + kSmiMatrix).name == "H20");
+  CHECK(gpu_of(kSmiMatrix).name == "unknown GPU, priced as H100");
+  CHECK(gpu_of(xml_of_gpu("", 90)).name == "unknown GPU, priced as H100");
+
+  const std::string pcie = xml_of_gpu("device='0x2331'", 90);
+  CHECK_THROWS_WITH(gpu_of(pcie), says("H100 PCIe") && says("--gpu-peak") && says("--cluster"));
+  CHECK(gpu_of(pcie, "gpu_peak=756TFLOP/s gpu_sms=114 gpu_memory=80GiB gpu_memory_bandwidth=2TB/s")
+            .name == "H100 PCIe");
+  CHECK_THAT(import_texts({pcie}, "cluster=dgx-h100").assumptions, says("and not H100 PCIe"));
+  CHECK_THROWS_WITH(gpu_of(xml_of_gpu("device='0x2fff'", 90)), says("PCI device 0x2fff"));
+  CHECK_THROWS_WITH(gpu_of(xml_of_gpu("vendor='0x1002' device='0x74a1'", 304)), says("MI300X"));
+  CHECK_THROWS_WITH(gpu_of(xml_of_gpu("", 120)), says("sm 120"));
+  CHECK_THROWS_WITH(gpu_of("GPU 0: NVIDIA Z900 (UUID: GPU-1)\n" + kSmiMatrix), says("Z900"));
+  CHECK_THROWS_WITH(import_topology({{"topo-gh200.txt", kSmiMatrix}}, {}), says("GH200"));
+  CHECK_THROWS_WITH(import_topology({{"rtxpro6000.txt", kSmiMatrix}}, {}), says("RTX PRO 6000"));
+  CHECK_NOTHROW(import_topology({{"node-a-10.txt", kSmiMatrix}}, {}));
+  CHECK_THROWS_WITH(import_texts({pcie, xml_of_gpu("device='0x2335'", 90)}), says("GPUs differ"));
+}
+
+TEST_CASE("scontrol's upper switches and groups of blocks are not leaves") {
+  const auto [tree, assumptions] = import_texts(
+      {kSmiMatrix + "$ scontrol show topology\nSwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-6]\n"
+                    "Switches=a,b\nSwitchName=a Level=0 LinkSpeed=1 Nodes=n[1-3]\n"
+                    "SwitchName=b Level=0 LinkSpeed=1 Nodes=n[4-6]\n"});
+  CHECK(tree.nodes_per_leaf == 3);
+  CHECK(tree.gpus_per_node == 4);
+  CHECK_THAT(assumptions, !says("nodes_per_leaf"));
+  CHECK(import_texts({"BlockName=a BlockIndex=0 Nodes=n[1-9] BlockSize=9\n"
+                      "BlockName=b BlockIndex=1 Nodes=n[10-18] BlockSize=9\n"
+                      "AggregatedBlock=a,b BlockIndex=2 Nodes=n[1-18] BlockSize=18\n"},
+                     "cluster=gb300-nvl72")
+            .cluster.nvlink_domain == 36);
+}
+
+TEST_CASE("Of topology.yaml's topologies, the cluster's default is read") {
+  const auto with_default = [](std::string_view name) {
+    const auto mark = [&](std::string_view own) { return own == name; };
+    return import_texts({fmt::format(R"(---
+- topology: fabric
+  cluster_default: {}
+  tree:
+    switches:
+      - switch: top
+        children: s[1-2]
+      - switch: s1
+        nodes: n[1-5]
+      - switch: s2
+        nodes: [n6, "n[7-10]"]
+- topology: racks
+  cluster_default: {}
+  block:
+    block_sizes: [16]
+    blocks:
+      - block: r1
+        nodes: n[01-16]
+- topology: any
+  cluster_default: {}
+  flat: true
+- topology: loop
+  cluster_default: {}
+  ring: {{rings: []}}
+)",
+                                     mark("fabric"), mark("racks"), mark("any"), mark("loop"))},
+                        "cluster=gb200-nvl72");
+  };
+  CHECK(with_default("fabric").cluster.nodes_per_leaf == 5);
+  CHECK(with_default("racks").cluster.nvlink_domain == 64);
+  CHECK_THAT(with_default("any").assumptions, says("any is flat"));
+  CHECK_THAT(with_default("none").assumptions, says("jobs use fabric, the first"));
+  CHECK_THROWS_WITH(with_default("loop"), says("loop is not a tree, block or flat"));
+}
+
 TEST_CASE("ASTRA-sim's switches become a fabric, and its rings a graph") {
   const auto network = [](std::string_view second) {
     return import_texts({fmt::format("topology: [Switch, {}]\nnpus_count: [2, 4]\nbandwidth: [300, "
@@ -130,6 +262,9 @@ TEST_CASE("A topology that cannot be imported is refused with the cause") {
        {kSmiMatrix.substr(0, kSmiMatrix.find("GPU3\tNV")), "ends before the row of GPU3"},
        {"GPU0 GPU1\nGPU0 X NVL\n", "column 2 of GPU0 is NVL"},
        {"GPU0 GPU1 GPU2\nGPU0 X NV1 NV2\nGPU1 NV1 X SYS\nGPU2 NV2 SYS X\n", "fabric: graph"},
+       {"GPU0 GPU1 CPU Affinity\nGPU0 X NV120-31\n", "column 2 of GPU0 is NV120-31"},
+       {"GPU0 GPU1\nGPU0 X SYS PIX\n", "more cells than the 2 devices"},
+       {"- topology: t\n  tree: {switches: [{switch: a, node: n1}]}", "node = n1: unknown key"},
        {"<system><cpu>", "not valid XML"},
        {"<system><cpu><pci busid='1'/></cpu></system>", "lists no GPU"},
        {"SwitchName=a Nodes=n[3-1]", "3-1 is not a range"},
