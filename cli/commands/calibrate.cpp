@@ -4,7 +4,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/commands/measurement_files.hpp"
-#include "sim/support/files.hpp"
+#include "cli/save_files.hpp"
 #include "sim/support/text.hpp"
 
 namespace ringcast::cli {
@@ -33,13 +33,8 @@ std::string calibration_text(const Calibration& calibration, const std::string& 
 std::string run_calibrate(const Arguments& arguments) {
   const std::string& output = arguments.value("output");
   const auto files = measurement_files(arguments);
-  for (const std::filesystem::path& file : files) {
-    if (std::error_code ignored; std::filesystem::equivalent(file, output, ignored)) {
-      throw arguments.setting("output").error("is one of the inputs, and would be lost");
-    }
-  }
   const Calibration calibration = calibrate(files, arguments.settings(), given_op(arguments));
-  write_whole(output, calibration.profile.to_text());
+  save_file(output, calibration.profile.to_text());
   return arguments.has("json") ? json_text(to_json(calibration))
                                : calibration_text(calibration, output);
 }
@@ -50,8 +45,7 @@ Command calibrate_command() {
   return {"calibrate",
           "Fit a profile to measurements of one cluster.",
           {measurement_files_option(),
-           {"-o,--output", "the profile to write", "PROFILE", true},
-           op_option()},
+           output({"-o,--output", "the profile to write", "PROFILE", true}), op_option()},
           run_calibrate};
 }
 

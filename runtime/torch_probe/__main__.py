@@ -13,12 +13,15 @@ KERNELS = ("naive", "sdpa", "fa2", "fa3", "flex", "flashinfer")
 def write_rows(path: Path, rows: list[dict[str, str]]) -> None:
     """In one step, so that an interrupt keeps every finished row."""
     part = path.with_name(path.name + ".part")
-    with part.open("w", newline="", encoding="utf-8") as file:
-        columns = list(dict.fromkeys(column for row in rows for column in row))
-        writer = csv.DictWriter(file, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-    part.replace(path)
+    try:
+        with part.open("w", newline="", encoding="utf-8") as file:
+            columns = list(dict.fromkeys(column for row in rows for column in row))
+            writer = csv.DictWriter(file, columns, lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(rows)
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)
 
 
 def run(shapes: list[Shape], kernels: list[str], output: Path | None) -> bool:
@@ -65,7 +68,10 @@ def main() -> int:
     goal.add_argument("--check", action="store_true", help="compare with fp64 attention instead")
     arguments = parser.parse_args()
     try:
-        return 0 if run(read_shapes(arguments.shapes), arguments.kernel, arguments.output) else 1
+        output = arguments.output
+        if output and output.exists() and output.samefile(arguments.shapes):
+            raise InputError(f"{output} is the input, and would be lost; name another file")
+        return 0 if run(read_shapes(arguments.shapes), arguments.kernel, output) else 1
     except ModuleNotFoundError as error:
         print(f"torch_probe: the Python package {error.name} is not installed", file=sys.stderr)
     except (InputError, OSError) as error:

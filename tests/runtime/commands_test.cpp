@@ -120,6 +120,7 @@ TEST_CASE("bad input gets one message and status 2, however many ranks there are
       {"check --heads 64 --tokens 1M", "too long for the fp64 reference; at most 4096"},
       {"bench --heads 2 --tokens 8 --kernel fa2", "the PyTorch probe times the others"},
       {"bench --heads 2 --tokens 8 -o absent/runs.csv", "rank 0: output = absent/runs.csv"},
+      {"bench --cases notes.csv -o ./notes.csv", "would be lost"},
       {"measure -o notes.csv", "notes.csv: has no header"},
   }));
   const Finished run = run_ranks(folder, 2, arguments);
