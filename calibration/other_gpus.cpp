@@ -64,6 +64,14 @@ GpuVerdict judge_by_own_keys(const Measurement& row) {
   return verdict;
 }
 
+std::string gpu_and_cluster(const Measurement& row) {
+  std::string text = row.gpu;
+  for (const char* key : {"cluster", "gpu_memory"}) {
+    text += "\n" + (row.keys.has(key) ? row.keys.find(key)->path().string() : "");
+  }
+  return text;
+}
+
 // `judge` is asked once for each GPU and cluster.
 void apply_gpu_verdicts(Measurements& all,
                         const std::function<GpuVerdict(const Measurement&)>& judge) {
@@ -80,10 +88,7 @@ void apply_gpu_verdicts(Measurements& all,
         kept.push_back(std::move(row));
         continue;
       }
-      std::string identity = row.gpu;
-      for (const char* key : {"cluster", "gpu_memory"}) {
-        identity += "\n" + (row.keys.has(key) ? row.keys.find(key)->path().string() : "");
-      }
+      const std::string identity = gpu_and_cluster(row);
       if (!verdicts.contains(identity)) at_row(row.place, [&] { verdicts[identity] = judge(row); });
       const auto& [match, reason, keys] = verdicts.at(identity);
       if (!reason.empty() && (match == GpuMatch::same || match > furthest_kept)) {

@@ -113,6 +113,12 @@ auto read_document(const std::string& written, const std::filesystem::path& path
     throw InputError("{}:{}: is nested too deeply; keys are not nested", path.string(),
                      error.mark.line + 1);
   } catch (const YAML::Exception& error) {
+    if (trim(std::string_view(text).substr(
+                 std::clamp<std::ptrdiff_t>(error.mark.pos, 0, std::ssize(text))))
+            .starts_with("```")) {
+      throw InputError("{}:{}: is a code fence, and not YAML; remove the fences", path.string(),
+                       error.mark.line + 1);
+    }
     throw InputError("{}:{}: is not valid YAML: {}", path.string(), error.mark.line + 1, error.msg);
   }
 }

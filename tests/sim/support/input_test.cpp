@@ -63,6 +63,8 @@ TEST_CASE("YAML and JSON that repeat a key or grow without bound are refused") {
                     says("s.yaml:2: gpus = 16: this key is already set"));
   CHECK_THROWS_WITH(parse_yaml("a: &a [1, 1]\nb: [*a, *a]\n", "s.yaml"), says("not nested"));
   CHECK_THROWS_WITH(parse_yaml("a: 1\n---\nb: 2\n", "s.yaml"), says("second YAML document"));
+  CHECK_THROWS_WITH(parse_yaml("```yaml\na: 1\n```\n", "s.yaml"),
+                    says("s.yaml:1: is a code fence"));
   CHECK_THROWS_AS(parse_yaml("a: " + std::string(5000, '['), "s.yaml"), InputError);
   CHECK_THROWS_WITH(parse_json(R"({"a": 1, "a": 2})", "p.json"), says("given twice"));
   CHECK_THROWS_WITH(parse_json(std::string(100, '['), "p.json"), says("nested deeper"));
