@@ -54,9 +54,11 @@ class Rule {
       case MaskKind::causal_document:
         return own == other && behind >= 0;
       case MaskKind::full_sliding_window:
-        return near;
+      case MaskKind::full_sliding_window_document:
+        return own == other && near;
       case MaskKind::causal_sliding_window:
-        return near && behind >= 0;
+      case MaskKind::causal_sliding_window_document:
+        return own == other && near && behind >= 0;
       case MaskKind::share_question:
         return behind >= 0 && (own == other || other == 0);
       case MaskKind::causal_blockwise:

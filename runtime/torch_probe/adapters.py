@@ -15,7 +15,10 @@ from .shapes import Shape, UnsupportedError
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 REGULAR_MASKS = {
-    f"{side}{kind}" for side in ("full", "causal") for kind in ("", "_sliding_window", "_document")
+    f"{side}{window}{documents}"
+    for side in ("full", "causal")
+    for window in ("", "_sliding_window")
+    for documents in ("", "_document")
 }
 
 
@@ -25,7 +28,7 @@ def _by_heads(call: Attention) -> Attention:
 
 def _require_static(shape: Shape) -> None:
     if shape.blocks:
-        raise UnsupportedError("runs only the 12 static masks")
+        raise UnsupportedError("runs no block-sparse mask")
 
 
 def _flash_mask(shape: Shape) -> tuple[bool, tuple[int, int], Tensor | None]:
@@ -34,7 +37,7 @@ def _flash_mask(shape: Shape) -> tuple[bool, tuple[int, int], Tensor | None]:
         raise UnsupportedError("runs only the full, causal, sliding-window and document masks")
     causal = shape.mask.startswith("causal")
     window = (-1, -1)
-    if shape.mask.endswith("window"):
+    if "window" in shape.mask:
         window = (shape["window"], 0 if causal else shape["window"])
     if not shape.mask.endswith("document"):
         return causal, window, None
@@ -98,7 +101,7 @@ def fa3(shape: Shape) -> Attention:
         return lambda q, k, v: library.flash_attn_func(q, k, v, causal=causal, window_size=window)
     return _packed(
         lambda q, k, v: library.flash_attn_varlen_func(
-            q, k, v, starts, starts, longest, longest, causal=causal
+            q, k, v, starts, starts, longest, longest, causal=causal, window_size=window
         )
     )
 

@@ -96,14 +96,17 @@ void CudnnCall::cut_windows(const MaskSpec& mask, const Work& work) {
   const double window = real(mask.window);
   const bool two_sided =
       real(work.pairs) > window * queries_.visits / 2 && queries_.widest > window;
-  if (mask.kind == MaskKind::causal_sliding_window || !two_sided || mask.window == 0) return;
-  const double bands = mask.kind == MaskKind::global_sliding ? 1 : real(work.slices);
+  if (flags_of(mask.kind).value_or(MaskFlags{}).causal || !two_sided || mask.window == 0) return;
+  double bands = mask.kind == MaskKind::global_sliding ? 1 : real(work.slices);
+  // A document within one window has no edge to cut, and the others' pieces share ragged kernels.
+  if (ragged_) bands = std::min(bands, std::ceil(queries_.visits / (2 * window)));
+  const double cuts = ragged_ ? 1 : bands;
   const double across = std::min(2 * window, queries_.widest);
-  const double blocks = std::ceil(window / real(tile_.owned));
+  const double blocks = std::ceil(window / real(tile_.owned)) * (bands / cuts);
   const double tiles = std::ceil(across / real(tile_.walked));
-  further_.push_back({bands, blocks, tiles});
+  further_.push_back({cuts, blocks, tiles});
   if (!backward_) return;
-  further_.push_back({bands, 2 * blocks, tiles / 2});
+  further_.push_back({cuts, 2 * blocks, tiles / 2});
   extra_tiles_ = bands * (across - window) * (across - window) / real(tile_.owned * tile_.walked);
   keys_.widest = std::max(keys_.widest - window, across);
   queries_.widest = std::max(queries_.widest - window, window);

@@ -18,7 +18,7 @@ std::span<const KeyHelp> scenario_keys() {
         {"tokens_per_gpu", "instead of tokens, a length that grows with gpus"},
         {"kv_tokens", "on one GPU, a different number of keys"},
         {"batch", "sequences, all with the same mask (default 1)"},
-        {"mask", "one of the 14 masks (default causal)"},
+        {"mask", "one of the 16 masks (default causal)"},
         {"window", "keys seen before the query's own, and after it if two-sided (default 1024)"},
         {"documents", "lengths, a file of packs, or a histogram to sample (default longca)"},
         {"samples", "packs to draw from a histogram (default 30), or block maps (default 1)"},

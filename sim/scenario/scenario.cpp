@@ -51,8 +51,7 @@ MaskKind usual_mask(const Settings& settings) {
   if (settings.has("prefix")) {
     return documents ? MaskKind::prefix_lm_document : MaskKind::prefix_lm_causal;
   }
-  if (documents) return MaskKind::causal_document;
-  return settings.has("window") ? MaskKind::causal_sliding_window : MaskKind::causal;
+  return regular_mask({.causal = true, .window = settings.has("window"), .documents = documents});
 }
 
 MaskSpec resolve_mask(const Settings& settings) {
@@ -74,7 +73,7 @@ MaskSpec resolve_mask(const Settings& settings) {
 
 void check_sizes(const Settings& settings, const Job& job, int gpus) {
   const MaskSpec& mask = job.mask;
-  if (mask.kv_tokens != mask.tokens && (gpus > 1 || mask.kind > MaskKind::causal_sliding_window)) {
+  if (mask.kv_tokens != mask.tokens && (gpus > 1 || !is_one_band(mask.kind))) {
     throw settings.error("kv_tokens", "",
                          fmt::format("may differ from tokens only on one GPU, with a full, causal "
                                      "or sliding-window mask; the nearest is {}",

@@ -1,6 +1,7 @@
 #include "sim/strategy/implementation.hpp"
 
 #include <array>
+#include <functional>
 
 namespace ringcast {
 namespace {
@@ -15,14 +16,16 @@ using Kernels = std::vector<Kernel>;
 // Clearing 256 MB to flush the L2 cache, and all-reducing it over NVLink as a barrier.
 constexpr Seconds kFlushAndBarrier = microseconds(1200);
 
-Masks first_masks(MaskKind last) {
+Masks masks_where(bool (*holds)(MaskKind)) {
   Masks masks = all_of<MaskKind>();
-  masks.resize(static_cast<std::size_t>(last) + 1);
+  std::erase_if(masks, std::not_fn(holds));
   return masks;
 }
 Masks benchmark_masks() { return {full, causal, full_document, causal_document}; }
-Masks regular_masks() { return first_masks(causal_document); }
-Masks static_masks() { return first_masks(block_causal_document); }
+Masks regular_masks() { return masks_where(is_regular); }
+Masks static_masks() {
+  return masks_where([](MaskKind kind) { return !is_block_sparse(kind); });
+}
 
 Library own_runtime() {
   Library library{
@@ -103,7 +106,7 @@ Library ring_flash_attn() {
 
 Library yunchang() {
   const Kernels kernels{fa2, fa3};
-  const Masks single_sequence = first_masks(causal_sliding_window);
+  const Masks single_sequence = masks_where(is_one_band);
   Library library{
       "yunchang b93c30e", 18, kRingFlashAttn, {{ulysses, {}, single_sequence, kernels}}};
   for (const Strategy strategy : {ring, usp}) {
@@ -142,7 +145,7 @@ Library transformer_engine() {
           {{ulysses, {}, regular_masks(), kernels},
            {ring, {zigzag}, benchmark_masks(), kernels},
            {usp, {zigzag}, benchmark_masks(), kernels},
-           {allgather, {zigzag}, first_masks(causal_sliding_window), kernels}}};
+           {allgather, {zigzag}, masks_where(is_one_band), kernels}}};
 }
 
 }  // namespace

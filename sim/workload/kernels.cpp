@@ -29,7 +29,7 @@ std::optional<std::string> mask_obstacle(Kernel kernel, const MaskSpec& mask, bo
     case ffa:
     case ffa_fa4:
       if (!is_block_sparse(mask.kind)) return std::nullopt;
-      return "runs only the 12 static masks";
+      return "runs no block-sparse mask";
     case vsa:
     case triton_vsa:
       return only_uniform(64);
@@ -57,8 +57,9 @@ std::optional<std::string> kernel_obstacle(Kernel kernel, const MaskSpec& mask, 
   }
   const bool grouped = shape.heads != shape.kv_heads;
   if ((kernel == vsa || kernel == triton_vsa) && grouped) return "needs kv_heads equal to heads";
-  if (kernel == cudnn && !by_slices && grouped && mask.kind == MaskKind::full_sliding_window) {
-    return "cannot run full_sliding_window with fewer kv_heads than heads";
+  if (kernel == cudnn && !by_slices && grouped && has_window(mask.kind) &&
+      !flags_of(mask.kind)->causal) {
+    return fmt::format("cannot run {} with fewer kv_heads than heads", name_of(mask.kind));
   }
   if (kernel != naive && std::max(shape.head_dim, shape.v_head_dim) > kLargestFusedHeadDim) {
     return fmt::format("takes head sizes up to {}", kLargestFusedHeadDim);

@@ -1,5 +1,7 @@
 #include "sim/workload/mask.hpp"
 
+#include <array>
+
 #include "sim/support/error.hpp"
 #include "sim/support/random.hpp"
 
@@ -10,14 +12,48 @@ using enum MaskKind;
 
 Slice causal_part(Range queries, Range keys) { return {queries, keys, -kUnbounded, 0}; }
 
+struct RegularMask {
+  MaskKind kind;
+  MaskFlags flags;
+};
+constexpr std::array<RegularMask, 8> kRegularMasks{{
+    {full, {}},
+    {causal, {.causal = true}},
+    {full_sliding_window, {.window = true}},
+    {causal_sliding_window, {.causal = true, .window = true}},
+    {full_document, {.documents = true}},
+    {causal_document, {.causal = true, .documents = true}},
+    {full_sliding_window_document, {.window = true, .documents = true}},
+    {causal_sliding_window_document, {.causal = true, .window = true, .documents = true}},
+}};
+
+bool has_flag(MaskKind kind, bool MaskFlags::*flag) {
+  return flags_of(kind).value_or(MaskFlags{}).*flag;
+}
+
 }  // namespace
 
+MaskKind regular_mask(MaskFlags flags) {
+  return std::find_if(kRegularMasks.begin(), kRegularMasks.end(),
+                      [&](const RegularMask& mask) { return mask.flags == flags; })
+      ->kind;
+}
+
+std::optional<MaskFlags> flags_of(MaskKind kind) {
+  for (const RegularMask& mask : kRegularMasks) {
+    if (mask.kind == kind) return mask.flags;
+  }
+  return std::nullopt;
+}
+
+bool is_regular(MaskKind kind) { return flags_of(kind).has_value(); }
+bool is_one_band(MaskKind kind) { return is_regular(kind) && !has_documents(kind); }
 bool has_documents(MaskKind kind) {
-  return kind == full_document || kind == causal_document || kind == share_question ||
+  return has_flag(kind, &MaskFlags::documents) || kind == share_question ||
          kind == causal_blockwise || kind == prefix_lm_document || kind == block_causal_document;
 }
 bool has_window(MaskKind kind) {
-  return kind == full_sliding_window || kind == causal_sliding_window || kind == global_sliding;
+  return has_flag(kind, &MaskFlags::window) || kind == global_sliding;
 }
 bool has_prefix(MaskKind kind) { return kind == prefix_lm_causal || kind == prefix_lm_document; }
 bool has_blocks(MaskKind kind) { return kind == block_causal_document || is_block_sparse(kind); }
@@ -77,6 +113,8 @@ void Mask::add_slices() {
 void Mask::add_document_slices(Range document) {
   if (spec_.kind == full_document) {
     add({document, document});
+  } else if (has_window(spec_.kind)) {
+    add({document, document, -spec_.window, is_causal_within_documents() ? 0 : spec_.window});
   } else if (has_prefix(spec_.kind)) {
     const Range prefix = document.within({document.begin, document.begin + spec_.prefix});
     add({prefix, prefix});
@@ -97,10 +135,7 @@ void Mask::add(const Slice& slice) {
   if (!tight.queries.empty()) slices_.push_back(tight);
 }
 
-bool Mask::is_causal_within_documents() const {
-  return spec_.kind == causal || spec_.kind == causal_sliding_window ||
-         spec_.kind == causal_document;
-}
+bool Mask::is_causal_within_documents() const { return has_flag(spec_.kind, &MaskFlags::causal); }
 
 double Mask::pairs() const {
   double total = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "sim/support/names.hpp"
@@ -24,19 +25,39 @@ enum class MaskKind : std::uint8_t {
   block_causal_document,
   uniform_block,
   variable_block,
+  full_sliding_window_document,
+  causal_sliding_window_document,
 };
 constexpr auto names_of(MaskKind /*tag*/) {
   return name_list("full", "causal", "full_sliding_window", "causal_sliding_window",
                    "full_document", "causal_document", "share_question", "causal_blockwise",
                    "global_sliding", "prefix_lm_causal", "prefix_lm_document",
-                   "block_causal_document", "uniform_block", "variable_block");
+                   "block_causal_document", "uniform_block", "variable_block",
+                   "full_sliding_window_document", "causal_sliding_window_document");
 }
 
+// FlashAttention's own arguments. Each of their eight combinations is a regular mask.
+struct MaskFlags {
+  bool causal = false;
+  bool window = false;
+  bool documents = false;
+
+  friend bool operator==(const MaskFlags&, const MaskFlags&) = default;
+};
+MaskKind regular_mask(MaskFlags flags);
+// Nothing for a mask that is not regular.
+std::optional<MaskFlags> flags_of(MaskKind kind);
+
 // The two masks that one flag tells apart.
-constexpr bool is_plain(MaskKind kind) { return kind <= MaskKind::causal; }
-// The six masks that FlashAttention's own arguments can describe.
-constexpr bool is_regular(MaskKind kind) { return kind <= MaskKind::causal_document; }
-constexpr bool is_block_sparse(MaskKind kind) { return kind >= MaskKind::uniform_block; }
+constexpr bool is_plain(MaskKind kind) {
+  return kind == MaskKind::full || kind == MaskKind::causal;
+}
+constexpr bool is_block_sparse(MaskKind kind) {
+  return kind == MaskKind::uniform_block || kind == MaskKind::variable_block;
+}
+bool is_regular(MaskKind kind);
+// Regular, and without documents.
+bool is_one_band(MaskKind kind);
 bool has_documents(MaskKind kind);
 bool has_window(MaskKind kind);
 bool has_prefix(MaskKind kind);

@@ -34,6 +34,10 @@ class Oracle {
         return same();
       case causal_document:
         return same() && j <= i;
+      case full_sliding_window_document:
+        return same() && std::abs(i - j) <= spec_.window;
+      case causal_sliding_window_document:
+        return same() && j <= i && i - j <= spec_.window;
       case share_question:
         return j <= i && (same() || start_[j] == 0);
       case causal_blockwise:
