@@ -72,6 +72,24 @@ Json parse_json(std::string_view text, std::string_view place) {
   }
 }
 
+Json parse_python_json(std::string_view text, std::string_view place) {
+  std::string strict;
+  bool in_string = false;
+  while (!text.empty()) {
+    std::size_t length = in_string && text.front() == '\\' ? 2 : 1;
+    std::string_view quote;
+    for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
+      if (in_string || !text.starts_with(word)) continue;
+      length = word.size();
+      quote = "\"";
+    }
+    if (text.front() == '"') in_string = !in_string;
+    strict.append(quote).append(text.substr(0, length)).append(quote);
+    text.remove_prefix(std::min(length, text.size()));
+  }
+  return parse_json(strict, place);
+}
+
 std::string json_text(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

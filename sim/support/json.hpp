@@ -11,6 +11,9 @@ using Json = nlohmann::ordered_json;
 // Refuses malformed or deeply nested text and repeated keys, naming `place`.
 Json parse_json(std::string_view text, std::string_view place);
 
+// The same, for what Python's json module writes: a bare Infinity or NaN is read as a string.
+Json parse_python_json(std::string_view text, std::string_view place);
+
 // Indented, with a final line feed. Bytes that are not UTF-8 are replaced.
 std::string json_text(const Json& json);
 
