@@ -5,6 +5,15 @@
 namespace ringcast::cli {
 namespace {
 
+std::string keys_text(const LayerKind& kind) {
+  const Scenario& scenario = kind.prediction.scenario;
+  const MaskSpec& mask = scenario.job.mask;
+  if (kind.reach == Reach::indexed) return fmt::format("indexed, {} keys a query", mask.window + 1);
+  if (kind.reach == Reach::chunked)
+    return fmt::format("independent chunks of {}", scenario.training->attention().span);
+  return std::string(name_of(mask.kind));
+}
+
 void add_step_times(const StepEstimate& step, std::vector<Row>& rows) {
   const Training& training = step.training();
   rows.push_back({"Time", describe(step.time)});
@@ -12,12 +21,17 @@ void add_step_times(const StepEstimate& step, std::vector<Row>& rows) {
                                              percent(step.attention / step.time, 0))});
   for (const LayerKind& kind : step.kinds) {
     const Job& job = kind.prediction.scenario.job;
+    const Job& main = step.kinds.front().prediction.scenario.job;
     std::string text =
-        fmt::format("{} each, {}", describe(kind.prediction.total.time), name_of(job.mask.kind));
+        fmt::format("{} each, {}", describe(kind.prediction.total.time), keys_text(kind));
+    if (job.shape != main.shape) {
+      text += fmt::format(", {}:{} heads of {}", job.shape.heads, job.shape.kv_heads,
+                          job.shape.head_dim);
+    }
+    if (describe(job.split) != describe(main.split)) text += ", by " + describe(job.split);
     if (kind.least_sent) {
-      text += fmt::format(", by {}; sends {} forward, where contiguous shards need {}",
-                          describe(job.split), describe(kind.prediction.forward.sent),
-                          describe(*kind.least_sent));
+      text += fmt::format("; sends {} forward, where contiguous shards need {}",
+                          describe(kind.prediction.forward.sent), describe(*kind.least_sent));
     }
     rows.push_back({fmt::format("    {} layers", kind.layers), text});
   }
@@ -48,7 +62,7 @@ std::string step_text(const std::optional<StepEstimate>& step) {
   } else if (training.model) {
     rows.push_back({"  weights and optimizer",
                     fmt::format("{}: {:.3g} billion parameters, sharded over all {} GPUs",
-                                describe(step->state_memory), training.model->parameters / 1e9,
+                                describe(step->state_memory), training.model->parameters() / 1e9,
                                 machine.gpus)});
     rows.push_back({"  activations", describe(step->activation_memory)});
   }

@@ -1,35 +1,104 @@
+// What a transformer's cost depends on: its layers in order, and what surrounds them.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "sim/strategy/job.hpp"
 #include "sim/support/settings.hpp"
 
 namespace ringcast {
 
-// What a transformer's cost depends on. Parameter counts are of its matrices alone.
-struct Model {
-  std::string name;  // A preset's, or the file's path.
-  Shape shape;
-  bool causal = true;
-  std::optional<Latent> latent;
+// Which keys a query attends to.
+enum class Reach : std::uint8_t {
+  full,
+  indexed,  // The `span` keys that score highest, wherever they lie before it.
+  window,   // Its own and the `span` before it; also the `span` after it, if not causal.
+  chunked,  // Those in its own chunk, of `span` positions of the sequence.
+};
+constexpr auto names_of(Reach /*tag*/) { return name_list("full", "indexed", "window", "chunked"); }
 
-  int layers = 0;
-  int window_layers = 0;
-  int linear_layers = 0;  // Recurrent or linear-attention layers, which have no attention matrix.
-  Index window = 0;       // Keys before the query's own.
+struct LayerAttention {
+  Shape shape;  // As the kernel sees it.
+  Reach reach = Reach::full;
+  Index span = 0;
+  bool sinks = false;
+  std::optional<Latent> latent;    // That K and V are expanded from.
+  std::optional<Indexer> indexer;  // Set if the reach is indexed.
 
-  Index hidden = 0;
-  double parameters = 0;
-  double layer_parameters_used = 0;  // That one token is multiplied by, over all layers.
-  double head_parameters = 0;        // Of the output projection.
-  double feed_forward_values = 0;    // That a layer keeps for each token's backward pass.
-
-  [[nodiscard]] int full_layers() const { return layers - window_layers - linear_layers; }
+  friend bool operator==(const LayerAttention&, const LayerAttention&) = default;
 };
 
-// `which` is a preset, a Hugging Face config.json, or the folder that holds one.
+enum class RecurrenceKind : std::uint8_t {
+  mamba,
+  mamba2,
+  gated_delta,
+  kimi_delta,
+  lightning,
+  conv
+};
+constexpr auto names_of(RecurrenceKind /*tag*/) {
+  return name_list("mamba", "mamba2", "gated_delta", "kimi_delta", "lightning", "conv");
+}
+
+// Mixes tokens in time linear in their number: a state-space model, linear attention or a
+// convolution.
+struct Recurrence {
+  RecurrenceKind kind = RecurrenceKind::mamba2;
+  int key_heads = 0;  // 0 if it has no heads.
+  Index values = 0;   // That it keeps for each token's backward pass.
+};
+
+struct Matrix {
+  Index inputs = 0;
+  Index outputs = 0;
+  Index copies = 1;  // One for each expert or stream.
+  Index uses = 1;    // The copies that a token is multiplied by; 0 if only a prompt or timestep is.
+};
+
+// Biases and norms are left out.
+struct Weights {
+  std::vector<Matrix> matrices;
+
+  void add(Matrix matrix) { matrices.push_back(matrix); }
+  [[nodiscard]] double parameters() const;
+  [[nodiscard]] double parameters_used() const;  // By one token.
+};
+
+struct Layer {
+  std::optional<LayerAttention> attention;
+  std::optional<Recurrence> recurrence;
+  Index feed_forward_values = 0;  // That it keeps for each token's backward pass; 0 without one.
+  Weights weights;
+
+  // The residual blocks: one that mixes tokens, and one feed-forward.
+  [[nodiscard]] int blocks() const {
+    return (attention || recurrence ? 1 : 0) + (feed_forward_values > 0 ? 1 : 0);
+  }
+};
+
+// The layers that have the same attention.
+struct AttentionKind {
+  LayerAttention attention;
+  std::vector<int> layers;
+};
+
+struct Model {
+  std::string name;  // A preset's, or the file's path.
+  bool causal = true;
+  Index hidden = 0;
+  std::vector<Layer> layers;          // At least one has attention.
+  Weights outer;                      // Embeddings, the output projection and prompt refiners.
+  std::vector<std::string> left_out;  // Its parts whose time and memory are not described here.
+
+  [[nodiscard]] double parameters() const;
+  [[nodiscard]] double layer_parameters_used() const;  // By one token, over all layers.
+  // In the order of Reach, so the one that usually costs most is first.
+  [[nodiscard]] std::vector<AttentionKind> attention_kinds() const;
+};
+
+// `which` is a preset, a config.json of transformers or diffusers, or the folder that holds one.
 Model load_model(const Setting& which);
 
 }  // namespace ringcast

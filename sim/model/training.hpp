@@ -9,6 +9,7 @@
 // the feed-forward block's inner values; with recomputation, only one layer does at a time.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "sim/model/model.hpp"
@@ -25,11 +26,18 @@ constexpr auto names_of(Recompute /*tag*/) { return name_list("none", "dense", "
 
 // How the attention layer sits in a training step. Without a model, all that is known is given.
 struct Training {
-  std::optional<Model> model;
+  std::shared_ptr<const Model> model;
+  int predicted_layer = 0;   // The model's layer that the scenario's own job is.
+  bool layer_alone = false;  // That layer was asked for by itself, so there is no step.
   int layers = 1;
   Recompute recompute = Recompute::full;
   std::optional<Seconds> other_time;  // The user's measurements, which replace the estimates.
   std::optional<Bytes> other_memory;
+
+  // Needs a model.
+  [[nodiscard]] const LayerAttention& attention() const {
+    return *model->layers[predicted_layer].attention;
+  }
 
   [[nodiscard]] Flops dense_flops(double tokens) const;
   [[nodiscard]] Bytes state_memory(int gpus) const;
@@ -40,12 +48,5 @@ struct Training {
 
 // Nothing, unless a key asks about more than one attention layer.
 std::optional<Training> resolve_training(const Settings& settings);
-
-// The model's latent, if `mla_payload` says that it travels in place of K and V.
-std::optional<Latent> sent_latent(const Settings& settings,
-                                  const std::optional<Training>& training);
-
-// The keys that the model supplies, under those that the user gave.
-Settings with_model_keys(const Settings& settings, const Model& model);
 
 }  // namespace ringcast

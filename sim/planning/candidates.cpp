@@ -1,8 +1,10 @@
 #include "sim/planning/candidates.hpp"
 
+#include <map>
 #include <set>
 
 #include "sim/scenario/legality.hpp"
+#include "sim/scenario/model_layer.hpp"
 #include "sim/support/limits.hpp"
 
 namespace ringcast {
@@ -27,6 +29,11 @@ Texts name_texts() {
   return {kNames.begin(), kNames.end()};
 }
 
+// Without a ring every rank has the whole sequence in the end, so any layout will do.
+std::optional<LayoutKind> kept_layout(const Split& split) {
+  return split.ring > 1 ? std::optional(split.layout) : std::nullopt;
+}
+
 class CandidateLister {
  public:
   CandidateLister(const Settings& settings, const Scenario& problem)
@@ -45,6 +52,12 @@ class CandidateLister {
     } else {
       for (const Strategy strategy : all_of<Strategy>()) list_strategy(strategy);
     }
+    // What stops the other layers says more than a rule that only some splits break.
+    std::stable_partition(
+        result_.illegal.begin(), result_.illegal.end(), [&](const Rejection& rejection) {
+          return std::any_of(obstacles_.begin(), obstacles_.end(),
+                             [&](const auto& known) { return known.second == rejection.reason; });
+        });
     return std::move(result_);
   }
 
@@ -100,7 +113,32 @@ class CandidateLister {
                                                      name_of(job.split.strategy)))
                                  .what());
     }
+    if (const std::string& obstacle = other_layers_obstacle(choices, job.split);
+        !obstacle.empty()) {
+      return reject(choices, obstacle);
+    }
     if (schedules_.insert(identity(job)).second) result_.legal.push_back({choices, job});
+  }
+
+  // Empty if each other kind of the model's layers has a legal split beside this one.
+  const std::string& other_layers_obstacle(const Choices& choices, const Split& split) {
+    const auto [entry, is_new] = obstacles_.try_emplace(kept_layout(split));
+    std::string& obstacle = entry->second;
+    const std::optional<Training>& training = problem_.training;
+    if (!is_new || !training || !training->model || training->layer_alone) return obstacle;
+    const std::vector<AttentionKind> kinds = layer_kinds_of(problem_);
+    for (const AttentionKind& kind : std::span(kinds).subspan(1)) {
+      const Settings layer = settings_for_kind(settings_, problem_, kind);
+      try {
+        static_cast<void>(resolve(with_choices(layer, choices)));
+      } catch (const InputError& refusal) {
+        const Settings freed = splits_beside(layer, split);
+        if (list_candidates(freed, resolve_problem(freed)).legal.empty()) {
+          return obstacle = no_split_beside(kind, refusal).what();
+        }
+      }
+    }
+    return obstacle;
   }
 
   [[nodiscard]] const Setting* ignored_key(const Split& split) const {
@@ -149,6 +187,7 @@ class CandidateLister {
   const Scenario& problem_;
   int context_;
   std::set<std::array<int, 7>> schedules_;
+  std::map<std::optional<LayoutKind>, std::string> obstacles_;
   Candidates result_;
 };
 
@@ -168,6 +207,18 @@ Settings with_choices(Settings settings, const Choices& choices) {
 }
 
 std::span<const std::string_view> planned_keys() { return kPlannedKeys; }
+
+Settings splits_beside(Settings layer, const Split& main) {
+  for (const std::string_view key : kPlannedKeys) layer.erase(key);
+  layer.erase("kernel");
+  if (const auto layout = kept_layout(main)) layer.set("layout", std::string(name_of(*layout)));
+  return layer;
+}
+
+InputError no_split_beside(const AttentionKind& kind, const InputError& refusal) {
+  return InputError("{} cannot run this split, or any that keeps its layout: {}", describe(kind),
+                    refusal.what());
+}
 
 Candidates list_candidates(const Settings& settings, const Scenario& problem) {
   return CandidateLister(settings, problem).list();

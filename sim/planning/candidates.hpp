@@ -32,7 +32,14 @@ struct Candidates {
 // The keys that a planner chooses. One that the settings give stays as it is.
 std::span<const std::string_view> planned_keys();
 
-// Every way in which the settings' library could split the problem.
+// The settings of another layer of the same model, with every key freed that it may choose for
+// itself: its tokens stay on the ranks where `main` has them.
+Settings splits_beside(Settings layer, const Split& main);
+// The error if none of those is legal. `refusal` is why the layers cannot share the split.
+InputError no_split_beside(const AttentionKind& kind, const InputError& refusal);
+
+// Every way in which the settings' library could split the problem. With a model, that leaves out
+// the splits beside which another kind of its layers cannot run.
 Candidates list_candidates(const Settings& settings, const Scenario& problem);
 
 }  // namespace ringcast

@@ -42,10 +42,16 @@ Launch megatron(const Scenario& scenario, const StepEstimate* step) {
     launch.settings.emplace_back(
         "--recompute-granularity full --recompute-method uniform --recompute-num-layers 1");
   }
-  if (step != nullptr && step->kinds.size() > 1 && context_size(split) > 1) {
-    launch.notes.push_back(
-        fmt::format("--cp-comm-type takes one value a layer: give {} for the window layers.",
-                    megatron_comm_type(step->kinds.back().prediction.scenario.job.split)));
+  if (step != nullptr && context_size(split) > 1) {
+    for (const LayerKind& kind : std::span(step->kinds).subspan(1)) {
+      const Split& own = kind.prediction.scenario.job.split;
+      const std::string_view type = megatron_comm_type(own);
+      if (type == megatron_comm_type(split)) continue;
+      launch.notes.push_back(fmt::format(
+          "--cp-comm-type takes one value a layer: give {} for the {} layers{}.", type,
+          name_of(kind.reach),
+          type == "a2a+p2p" ? fmt::format(", with sizes {} {}", own.ulysses, own.ring) : ""));
+    }
   }
   if (has_documents(job.mask.kind)) {
     launch.notes.push_back(

@@ -4,63 +4,90 @@
 
 #include "sim/planning/search.hpp"
 #include "sim/result/collective.hpp"
+#include "sim/scenario/model_layer.hpp"
 
 namespace ringcast {
 namespace {
 
-// A mask with a window is taken to be meant for every layer.
-int separate_window_layers(const Scenario& problem) {
-  const auto& model = problem.training->model;
-  const bool mixed = model && model->full_layers() > 0 && !has_window(problem.job.mask.kind);
-  return mixed ? model->window_layers : 0;
+bool has_step(const Scenario& scenario) {
+  return scenario.training && !scenario.training->layer_alone;
 }
 
-// The fastest split that leaves tokens on the ranks where the other layers have them.
-std::optional<Prediction> plan_windows(Settings settings, const Scenario& main,
-                                       Bytes memory_limit) {
-  for (const std::string_view key : planned_keys()) settings.erase(key);
-  settings.erase("kernel");
-  const Split& split = main.job.split;
-  if (split.ring > 1) settings.set("layout", std::string(name_of(split.layout)));
-  Search search = search_splits(settings, resolve_problem(settings), {memory_limit});
+// The fastest split that leaves tokens on the ranks where the predicted layer has them.
+std::optional<Prediction> plan_layer(const Settings& layer, const Split& main, Bytes memory_limit) {
+  const Settings settings = splits_beside(layer, main);
+  const Scenario problem = resolve_problem(settings);
+  SearchOptions options{memory_limit};
+  // A job has one set of all-to-all groups within its rings.
+  const auto has_two_levels = [](const Split& split) {
+    return split.ulysses > 1 && split.ring > 1;
+  };
+  for (const auto& [choices, job] : list_candidates(settings, problem).legal) {
+    const bool regroups =
+        job.split.ulysses != main.ulysses || job.split.placement != main.placement;
+    if (has_two_levels(main) && has_two_levels(job.split) && regroups)
+      options.excluded.push_back(choices);
+  }
+  Search search = search_splits(settings, problem, options);
   if (search.plans.empty()) return std::nullopt;
   return std::move(search.plans.front());
 }
 
-LayerKind window_layers(const Prediction& main, std::optional<Bytes> limit,
+Prediction predict_kind(const Scenario& main, const AttentionKind& kind, std::optional<Bytes> limit,
                         std::vector<std::string>& notes) {
-  const Scenario& scenario = main.scenario;
-  const Model& model = *scenario.training->model;
-  const Job& job = scenario.job;
-  const int layers = model.window_layers;
-  Settings settings = settings_of(scenario);
-  settings.set("mask", model.causal ? "causal_sliding_window" : "full_sliding_window");
-  settings.set("window", std::to_string(model.window));
-
-  std::optional<Prediction> prediction;
-  if (limit) prediction = plan_windows(settings, scenario, *limit);
+  const Settings settings = settings_for_kind(settings_of(main), main, kind);
+  const Split& split = main.job.split;
+  if (auto planned = limit ? plan_layer(settings, split, *limit) : std::nullopt)
+    return std::move(*planned);
   try {
-    if (!prediction) prediction = predict(resolve(settings));
+    return predict(resolve(settings));
   } catch (const InputError& refusal) {
-    prediction = plan_windows(settings, scenario, {std::numeric_limits<std::int64_t>::max()});
-    notes.push_back(fmt::format(
-        "The {} window layers cannot run this split ({}), so they are priced {}.", layers,
-        refusal.what(),
-        prediction ? "with the fastest that can" : "as full attention, which is another model"));
-    if (!prediction) return {layers, main};
+    auto planned = plan_layer(settings, split, {std::numeric_limits<std::int64_t>::max()});
+    if (!planned) throw no_split_beside(kind, refusal);
+    notes.push_back(
+        fmt::format("This split cannot run {} ({}), so they are priced with the fastest that can.",
+                    describe(kind), refusal.what()));
+    return std::move(*planned);
   }
-  if (has_documents(job.mask.kind)) {
-    notes.emplace_back("Window layers are priced without the documents' edges, a little too high.");
-  }
-  if (job.split.gpus() == job.split.tensor_parallel) return {layers, *prediction};
+}
+
+std::optional<Bytes> least_window_bytes(const Job& job) {
+  const auto flags = flags_of(job.mask.kind);
+  if (!flags || !flags->window || job.indexer || job.split.gpus() == job.split.tensor_parallel)
+    return std::nullopt;
   const Index row = Index{job.shape.batch} *
                     ceil_div(job.shape.kv_heads, job.split.tensor_parallel) *
                     (job.shape.head_dim + job.shape.v_head_dim) * size_of(job.shape.type);
-  const Index halo = std::min(model.window * (model.causal ? 1 : 2), job.mask.tokens);
-  return {layers, *prediction, Bytes{row * halo}};
+  return Bytes{row * std::min(job.mask.window * (flags->causal ? 1 : 2), job.mask.tokens)};
 }
 
-// With sequence parallelism, each of a layer's two blocks gathers its input and scatters its
+void add_layer_kinds(const Prediction& main, std::optional<Bytes> limit, StepEstimate& step) {
+  const Scenario& scenario = main.scenario;
+  if (!scenario.training->model) {
+    step.kinds.push_back({scenario.training->layers, Reach::full, main});
+    return;
+  }
+  for (const AttentionKind& kind : layer_kinds_of(scenario)) {
+    const auto count = static_cast<int>(kind.layers.size());
+    if (step.kinds.empty()) {
+      step.kinds.push_back({count, kind.attention.reach, main});
+      continue;
+    }
+    LayerKind& priced = step.kinds.emplace_back(
+        LayerKind{count, kind.attention.reach, predict_kind(scenario, kind, limit, step.notes)});
+    const Job& job = priced.prediction.scenario.job;
+    priced.least_sent = least_window_bytes(job);
+    if (job.indexer && !scenario.job.indexer) step.notes.push_back(indexed_attention_note(job));
+    const MaskKind given = scenario.job.mask.kind;
+    const auto flags = flags_of(given);
+    if (job.mask.kind != given && (!flags || flags->causal != scenario.training->model->causal)) {
+      step.notes.push_back(
+          fmt::format("mask {} is not applied to {}.", name_of(given), describe(kind)));
+    }
+  }
+}
+
+// With sequence parallelism, each block of a layer gathers its input and scatters its
 // output.
 Seconds tensor_parallel_time(const Scenario& scenario) {
   const Training& training = *scenario.training;
@@ -72,10 +99,13 @@ Seconds tensor_parallel_time(const Scenario& scenario) {
   const Bytes size{rows * group.gpus * training.model->hidden * size_of(scenario.job.shape.type)};
   const Seconds pair = time_collective(group, topology, CollectiveKind::all_gather, size) +
                        time_collective(group, topology, CollectiveKind::reduce_scatter, size);
-  return pair * 2 * (training.recompute == Recompute::none ? 2 : 3) * training.layers;
+  int blocks = 0;
+  for (const Layer& layer : training.model->layers) blocks += layer.blocks();
+  return pair * blocks * (training.recompute == Recompute::none ? 2 : 3);
 }
 
-std::vector<std::string> left_out_of(const Scenario& scenario) {
+std::vector<std::string> left_out_of(const StepEstimate& step) {
+  const Scenario& scenario = step.kinds.front().prediction.scenario;
   const Training& training = *scenario.training;
   std::vector<std::string> items;
   const auto add = [&](bool applies, std::string item) {
@@ -86,8 +116,21 @@ std::vector<std::string> left_out_of(const Scenario& scenario) {
   add(!training.model && !training.other_memory, "all memory outside attention");
   add(estimates_time, "norms, activation functions, the loss and the optimizer");
   add(estimates_time, "transfers of weights and gradients, expert routing and pipeline bubbles");
-  add(estimates_time && training.model->linear_layers > 0,
-      "the linear-attention layers' own kernels");
+  if (estimates_time) {
+    const Model& model = *training.model;
+    const auto recurrent =
+        std::count_if(model.layers.begin(), model.layers.end(),
+                      [](const Layer& layer) { return layer.recurrence.has_value(); });
+    add(recurrent > 0,
+        fmt::format("the scans and transfers of {} Mamba, linear-attention or convolution layers",
+                    recurrent));
+    items.insert(items.end(), model.left_out.begin(), model.left_out.end());
+  }
+  for (const LayerKind& kind : step.kinds) {
+    const Split& split = kind.prediction.scenario.job.split;
+    add(kind.reach == Reach::chunked && split.ring > 1 && split.layout != LayoutKind::contiguous,
+        "moving tokens for the chunked layers, which deal out each chunk as a document");
+  }
   add(training.model && !training.other_memory,
       "memory for logits, gathered weights, NCCL and fragmentation");
   add(!has_backward(scenario.job.kernel), "attention's backward pass, which this kernel lacks");
@@ -100,6 +143,7 @@ Json kind_json(const LayerKind& kind) {
             {"mask", name_of(prediction.scenario.job.mask.kind)},
             {"time_ms", to_ms(prediction.total.time)},
             {"forward_sent_bytes", prediction.forward.sent.value}};
+  if (prediction.scenario.training->model) json["attention"] = name_of(kind.reach);
   if (kind.least_sent) json["least_forward_sent_bytes"] = kind.least_sent->value;
   json["scenario"] = to_json(prediction.scenario);
   return json;
@@ -108,14 +152,13 @@ Json kind_json(const LayerKind& kind) {
 }  // namespace
 
 int main_layers(const Scenario& problem) {
-  if (!problem.training) return 1;
-  const Training& training = *problem.training;
-  return training.layers - separate_window_layers(problem) -
-         (training.model ? training.model->linear_layers : 0);
+  if (!has_step(problem)) return 1;
+  if (!problem.training->model) return problem.training->layers;
+  return static_cast<int>(layer_kinds_of(problem).front().layers.size());
 }
 
 Seconds dense_time(const Scenario& problem) {
-  if (!problem.training) return {};
+  if (!has_step(problem)) return {};
   const Machine& machine = problem.machine;
   const FlopRate rate =
       machine.cluster.gpu.peak * machine.profile->at("gpu.matmul_efficiency").value;
@@ -129,15 +172,13 @@ Seconds dense_time(const Scenario& problem) {
 }
 
 std::optional<StepEstimate> estimate_step(const Prediction& prediction,
-                                          std::optional<Bytes> window_limit) {
+                                          std::optional<Bytes> memory_limit) {
   const Scenario& scenario = prediction.scenario;
-  if (!scenario.training) return std::nullopt;
+  if (!has_step(scenario)) return std::nullopt;
   const Training& training = *scenario.training;
   const int gpus = scenario.machine.gpus;
-  StepEstimate step{{{main_layers(scenario), prediction}}};
-  if (separate_window_layers(scenario) > 0) {
-    step.kinds.push_back(window_layers(prediction, window_limit, step.notes));
-  }
+  StepEstimate step;
+  add_layer_kinds(prediction, memory_limit, step);
   for (const LayerKind& kind : step.kinds) {
     const Prediction& layer = kind.prediction;
     const Seconds again = training.recompute == Recompute::full ? layer.forward.time : Seconds{};
@@ -159,7 +200,7 @@ std::optional<StepEstimate> estimate_step(const Prediction& prediction,
   step.memory =
       step.attention_memory + training.memory_besides_attention(scenario.batch_tokens(), gpus);
   step.fits = step.memory <= scenario.machine.cluster.gpu.memory;
-  step.left_out = left_out_of(scenario);
+  step.left_out = left_out_of(step);
   return step;
 }
 
@@ -185,7 +226,7 @@ Json to_json(const StepEstimate& step) {
           {"state_memory_bytes", step.state_memory.value},
           {"activation_memory_bytes", step.activation_memory.value},
           {"fits", step.fits},
-          {"parameters", training.model ? Json(training.model->parameters) : Json()},
+          {"parameters", training.model ? Json(training.model->parameters()) : Json()},
           {"layer_kinds", kinds},
           {"left_out", step.left_out},
           {"notes", step.notes}};

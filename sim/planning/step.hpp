@@ -9,9 +9,10 @@
 
 namespace ringcast {
 
-// The layers that share one mask.
+// The layers that share one mask and one shape of heads.
 struct LayerKind {
   int layers = 0;
+  Reach reach = Reach::full;  // The model's, if there is one.
   Prediction prediction;
   // Forward, for a window: what a rank with one contiguous shard needs from its neighbours.
   std::optional<Bytes> least_sent;
@@ -40,10 +41,11 @@ struct StepEstimate {
   }
 };
 
-// Nothing if the scenario says nothing of a step. Window layers keep the other layers' split where
-// their library can run it; given a limit on memory, they are planned within it.
+// Nothing if the scenario says nothing of a step. A model's other kinds of layer keep the predicted
+// layer's split where their library can run it; given a limit on memory, they are planned within
+// it. Throws an InputError if no split can run one of them.
 std::optional<StepEstimate> estimate_step(const Prediction& prediction,
-                                          std::optional<Bytes> window_limit = std::nullopt);
+                                          std::optional<Bytes> memory_limit = std::nullopt);
 
 // The layers that run the scenario's own mask, and a step's time outside attention.
 int main_layers(const Scenario& problem);

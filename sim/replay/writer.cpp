@@ -92,7 +92,7 @@ class OperationWriter {
 Json stored_keys(const Scenario& scenario) {
   Settings settings = settings_of(scenario);
   for (const char* key :
-       {"model", "layers", "recompute", "other_time", "other_memory", "samples"}) {
+       {"model", "model_layer", "layers", "recompute", "other_time", "other_memory", "samples"}) {
     settings.erase(key);
   }
   const Cluster& cluster = scenario.machine.cluster;
@@ -113,6 +113,10 @@ Json stored_keys(const Scenario& scenario) {
 }  // namespace
 
 std::string schedule_json(const Scenario& scenario, const Schedule& schedule) {
+  if (scenario.job.indexer) {
+    throw InputError(
+        "model: has indexed attention, whose choice of keys a stored schedule cannot describe");
+  }
   Table tokens;
   Table views;
   std::string ranks;

@@ -8,7 +8,10 @@ std::span<const KeyHelp> scenario_keys() {
     std::vector<KeyHelp> keys{
         {"cluster", "a shipped cluster, or a topology file (default dgx-h100)"},
         {"gpus", "GPUs in the job; with 1, the bare kernel (default one node)"},
-        {"model", "a preset or a Hugging Face config.json; supplies the heads and the layers"},
+        {"model",
+         "a preset, or a config.json of transformers or diffusers; supplies the heads and the "
+         "layers"},
+        {"model_layer", "one layer of the model, from 0, to predict alone and without the step"},
         {"heads", "query heads"},
         {"kv_heads", "key and value heads (default heads)"},
         {"head_dim", "size of a query or key head (default 128)"},

@@ -64,6 +64,7 @@ class SplitResolver {
     job_.implementation =
         settings_.choice<Implementation>("implementation").value_or(Implementation::ringcast);
     choose_tensor_parallel();
+    check_recurrent_heads();
     const Offer& offer = choose_offer();
     split_.placement = settings_.choice<Placement>("placement").value_or(Placement::head_first);
     split_.stages = count("stages", 8).value_or(split_.stages);
@@ -113,17 +114,55 @@ class SplitResolver {
     split_.tensor_parallel = wanted;
   }
 
+  void check_recurrent_heads() const {
+    const int heads = job_.recurrent_heads;
+    if (!library_of(job_.implementation).splits_recurrent_heads || heads % gpus_ == 0) return;
+    throw settings_.error(
+        "gpus", std::to_string(gpus_),
+        fmt::format(
+            "under {}, tensor x context parallelism must divide the {} key heads of the model's "
+            "linear-attention or Mamba layers; {}",
+            library(), heads, choices(divisors(heads, [](int) { return true; }), gpus_)));
+  }
+
+  [[nodiscard]] bool runs_layer(const Offer& offer) const {
+    return gpus_ == 1 ||
+           ((!job_.sinks || !offer.sink_kernels.empty()) && (!job_.indexer || offer.runs_indexed));
+  }
+
+  [[noreturn]] void refuse_layer(const std::vector<Strategy>& able) const {
+    const std::string feature = job_.indexer ? fmt::format(
+                                                   "indexed attention, in which each query takes "
+                                                   "its top {} keys from anywhere before it",
+                                                   job_.mask.window + 1)
+                                             : "attention sinks";
+    if (able.empty()) {
+      throw settings_.error(
+          "implementation", library(),
+          fmt::format("cannot run the model's {}; ringcast and transformer-engine can", feature));
+    }
+    throw settings_.error("strategy", "",
+                          fmt::format("cannot run the model's {}; {} does that only with {}",
+                                      feature, library(), listed(able)));
+  }
+
   const Offer& choose_offer() {
     std::vector<Strategy> strategies;
-    for (const Offer& offer : offers()) strategies.push_back(offer.strategy);
+    std::vector<Strategy> able;
+    for (const Offer& offer : offers()) {
+      strategies.push_back(offer.strategy);
+      if (runs_layer(offer)) able.push_back(offer.strategy);
+    }
+    if (able.empty()) refuse_layer(able);
     const Strategy usual = settings_.has("inner_ring") ? Strategy::loongtrain : Strategy::usp;
-    split_.strategy = settings_.choice<Strategy>("strategy")
-                          .value_or(holds(strategies, usual) ? usual : strategies.front());
+    split_.strategy =
+        settings_.choice<Strategy>("strategy").value_or(holds(able, usual) ? usual : able.front());
     const std::string_view strategy = name_of(split_.strategy);
     if (!holds(strategies, split_.strategy)) {
       throw settings_.error("strategy", strategy,
                             fmt::format("{} offers only {}", library(), listed(strategies)));
     }
+    if (!holds(able, split_.strategy)) refuse_layer(able);
     std::vector<MaskKind> masks;
     for (const Offer& offer : offers()) {
       if (offer.strategy != split_.strategy) continue;
@@ -206,6 +245,16 @@ class SplitResolver {
   [[noreturn]] void refuse_pure_ulysses(bool repeats) const {
     std::vector<int> sizes = ulysses_degrees(heads(), repeats);
     for (int& size : sizes) size *= split_.tensor_parallel;
+    const bool has_choice = std::any_of(offers().begin(), offers().end(), [&](const Offer& offer) {
+      return offer.strategy != Strategy::ulysses && runs_layer(offer);
+    });
+    if (!has_choice) {
+      throw settings_.error(
+          "gpus", std::to_string(gpus_),
+          fmt::format(
+              "{} runs the model's attention sinks only with strategy ulysses, whose degree {}; {}",
+              library(), head_rule(repeats), choices(sizes, gpus_)));
+    }
     throw settings_.error(
         "strategy", "ulysses",
         fmt::format("the degree, here all {} GPUs of a context group, {}. On {} GPUs use strategy "
@@ -232,8 +281,13 @@ class SplitResolver {
   }
 
   void choose_kernel(const Offer& offer) {
-    const auto obstacle = [&](Kernel kernel) {
-      return kernel_obstacle(kernel, job_.mask, job_.shape, cluster_.gpu.architecture,
+    // For indexed attention the kernel only stands in for a sparse one, which takes wider heads.
+    const Shape shape = job_.indexer ? Shape{job_.shape.heads, job_.shape.kv_heads} : job_.shape;
+    const auto obstacle = [&](Kernel kernel) -> std::optional<std::string> {
+      if (job_.sinks && gpus_ > 1 && !holds(offer.sink_kernels, kernel)) {
+        return fmt::format("cannot run the model's attention sinks under {}", library());
+      }
+      return kernel_obstacle(kernel, job_.mask, shape, cluster_.gpu.architecture,
                              job_.implementation == Implementation::ringcast);
     };
     const auto wanted = settings_.choice<Kernel>("kernel");

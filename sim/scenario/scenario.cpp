@@ -1,6 +1,7 @@
 #include "sim/scenario/scenario.hpp"
 
 #include "sim/scenario/legality.hpp"
+#include "sim/scenario/model_layer.hpp"
 #include "sim/scenario/packs.hpp"
 #include "sim/support/limits.hpp"
 #include "sim/support/shipped.hpp"
@@ -116,7 +117,7 @@ std::optional<Index> resolve_tokens(const Settings& settings, int gpus) {
 Packs read_problem(const Settings& given, Scenario& scenario) {
   scenario.training = resolve_training(given);
   const bool has_model = scenario.training && scenario.training->model;
-  const Settings settings = has_model ? with_model_keys(given, *scenario.training->model) : given;
+  const Settings settings = has_model ? with_model_keys(given, *scenario.training) : given;
   const int gpus = scenario.machine.gpus;
   Job& job = scenario.job;
   job.shape = resolve_shape(settings);
@@ -126,6 +127,7 @@ Packs read_problem(const Settings& given, Scenario& scenario) {
       resolve_packs(settings, job.mask.kind, resolve_tokens(settings, gpus), job.mask.block, gpus);
   job.mask.tokens = packs.tokens;
   job.mask.kv_tokens = settings.count("kv_tokens", 1, limits::kTokens).value_or(packs.tokens);
+  if (has_model) apply_model_layer(given, *scenario.training, job, packs);
   check_sizes(settings, job, gpus);
   return packs;
 }
@@ -159,9 +161,11 @@ void record_keys(const Settings& settings, const Packs& packs, Scenario& scenari
   const Training training = scenario.training.value_or(Training{});
   const bool has_layers = training.model || settings.has("layers");
   if (training.model) record("model", training.model->name);
+  if (training.layer_alone) record("model_layer", training.predicted_layer);
   record("mla_payload", job.sent_latent ? "latent" : "expanded",
-         training.model && training.model->latent && split.ring > 1,
-         "without latent attention and a ring");
+         training.model && training.attention().latent && split.ring > 1,
+         job.indexer ? "with indexed attention" : "without latent attention and a ring");
+  if (job.indexer) scenario.notes.push_back(indexed_attention_note(job));
   if (has_layers) record("layers", training.layers);
   record("recompute", name_of(training.recompute), has_layers, "without model or layers");
   if (const auto& time = training.other_time)

@@ -72,7 +72,8 @@ class Sharded final : public Distribution {
         seating_(seating_of(split_, habits_)),
         sharding_(problem.mask, layout_of(problem), problem.tiling, problem.shared_tables) {
     if (split_.strategy != Strategy::allgather) return;
-    if (!habits_.skips_needless || !needs_few_keys(problem.mask, sharding_.layout())) {
+    if (!habits_.skips_needless || problem.job.indexer ||
+        !needs_few_keys(problem.mask, sharding_.layout())) {
       gather_.emplace(sharding_, habits_);
       return;
     }

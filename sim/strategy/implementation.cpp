@@ -37,6 +37,11 @@ Library own_runtime() {
   library.offers.push_back({ulysses, {}, all_of<MaskKind>(), all_of<Kernel>(), true});
   library.offers.push_back({hybrid, {}, benchmark_masks(), all_of<Kernel>()});
   library.offers.push_back({magi, {}, static_masks(), all_of<Kernel>()});
+  for (Offer& offer : library.offers) {
+    // A sink is one more term in the last merge of any strategy.
+    offer.sink_kernels = offer.kernels;
+    offer.runs_indexed = offer.strategy == allgather;
+  }
   return library;
 }
 
@@ -74,7 +79,7 @@ Library magi_attention() {
   library.habits.compute_streams = 1;
   library.habits.projection_products = 1;
   library.offers.push_back({hybrid, {}, benchmark_masks(), {fa3, cudnn}});
-  library.offers.push_back({magi, {}, static_masks(), {ffa, ffa_fa4}});
+  library.offers.push_back({magi, {}, static_masks(), {ffa, ffa_fa4}, false, {ffa, ffa_fa4}});
   return library;
 }
 
@@ -139,13 +144,18 @@ Library transformer_engine() {
   habits.merge_launches = 2;
   habits.projection_products = 0;
   habits.rest = {};
-  return {"TransformerEngine 2.8",
-          27,
-          habits,
-          {{ulysses, {}, regular_masks(), kernels},
-           {ring, {zigzag}, benchmark_masks(), kernels},
-           {usp, {zigzag}, benchmark_masks(), kernels},
-           {allgather, {zigzag}, masks_where(is_one_band), kernels}}};
+  Library library{"TransformerEngine 2.8",
+                  27,
+                  habits,
+                  {{ulysses, {}, regular_masks(), kernels},
+                   {ring, {zigzag}, benchmark_masks(), kernels},
+                   {usp, {zigzag}, benchmark_masks(), kernels},
+                   {allgather, {zigzag}, masks_where(is_one_band), kernels}}};
+  library.offers.front().sink_kernels = {cudnn};
+  // These two are the rules of Megatron's own layers.
+  library.offers.back().runs_indexed = true;
+  library.splits_recurrent_heads = true;
+  return library;
 }
 
 }  // namespace

@@ -80,6 +80,8 @@ struct Offer {
   std::vector<MaskKind> masks;
   std::vector<Kernel> kernels;  // The usual one is the first that can run the problem.
   bool repeats_kv_heads = false;
+  std::vector<Kernel> sink_kernels;  // Those with which it runs attention sinks.
+  bool runs_indexed = false;
 };
 
 struct Library {
@@ -87,6 +89,8 @@ struct Library {
   int nccl_minor;  // The NCCL 2.x that it was used with.
   Habits habits;
   std::vector<Offer> offers;
+  // Its framework gives each GPU whole heads of the recurrent layers, by an all-to-all.
+  bool splits_recurrent_heads = false;
 };
 
 const Library& library_of(Implementation implementation);

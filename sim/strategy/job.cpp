@@ -6,6 +6,7 @@
 #include "sim/strategy/distribution.hpp"
 #include "sim/strategy/head_exchange.hpp"
 #include "sim/strategy/kernel_call.hpp"
+#include "sim/workload/cut.hpp"
 
 namespace ringcast {
 namespace {
@@ -63,6 +64,7 @@ class JobSchedule final : public Schedule {
     bind(Role::q, tensors.q, heads);
     bind(Role::k, tensors.kv.k, kv_heads);
     bind(Role::v, tensors.kv.v, kv_heads);
+    if (job_.indexer && job_.indexer->heads > 0) score_keys(builder, *tensors.q.layout);
     co_yield part->forward(tensors);
     bind(Role::out, tensors.result.out, heads);
     co_yield Pause::pass;
@@ -83,6 +85,22 @@ class JobSchedule final : public Schedule {
   }
 
  private:
+  // The indexer's scores, as one product of the queries with as many keys as they see on average.
+  void score_keys(Builder& builder, const TokenSet& queries) const {
+    std::vector<Slice> earlier;
+    for (const Range document : mask_.documents())
+      earlier.push_back({document, document, -kUnbounded, 0});
+    std::int64_t pairs = 0;
+    for (const Slice& slice : cut(earlier, queries.runs(), Runs{{0, job_.mask.tokens}}))
+      pairs += slice.pairs();
+    if (pairs == 0) return;
+    const Indexer& indexer = *job_.indexer;
+    const Index heads =
+        ceil_div(indexer.heads, indexer.by_kv_head ? job_.split.tensor_parallel : 1);
+    builder.launch(Matmul{queries.rows() * job_.shape.batch * heads, indexer.head_dim,
+                          ceil_div(pairs, queries.rows())});
+  }
+
   std::unique_ptr<Part> make_part(Builder& builder, Range kv_heads) const {
     const Group head_group = job_.split.head_group(builder.rank());
     const Group ring_group = job_.split.ring_group(builder.rank());

@@ -14,6 +14,19 @@ namespace ringcast {
 struct Latent {
   int rank = 0;
   int rope_dim = 0;  // The part of a key that all heads share as it is.
+
+  friend bool operator==(const Latent&, const Latent&) = default;
+};
+
+// What chooses each query's keys in indexed (top-k) attention: it scores the query against every
+// earlier key of its document.
+struct Indexer {
+  int heads = 0;  // 0 in a layer that reuses an earlier one's choice.
+  int head_dim = 0;
+  bool by_kv_head =
+      false;  // Each KV head chooses for itself, so tensor parallelism splits the work.
+
+  friend bool operator==(const Indexer&, const Indexer&) = default;
 };
 
 // An attention problem and the way it is run: all that a schedule depends on, besides the pack.
@@ -25,6 +38,12 @@ struct Job {
   Kernel kernel = Kernel::cudnn;
   // If set, transfers of K and V are priced as this, and kernels pay for expanding it again.
   std::optional<Latent> sent_latent;
+  // If set, the mask's window only counts the pairs that are computed. The keys may be any earlier
+  // ones, so all of them travel.
+  std::optional<Indexer> indexer;
+  // These two change no operation, but not every library can split them.
+  bool sinks = false;       // A learnt logit for each head joins the softmax.
+  int recurrent_heads = 0;  // Of the model's gated-delta or Mamba-2 layers, if it has any.
 
   [[nodiscard]] Habits habits() const;
 

@@ -62,7 +62,8 @@ std::optional<std::string> kernel_obstacle(Kernel kernel, const MaskSpec& mask, 
     return fmt::format("cannot run {} with fewer kv_heads than heads", name_of(mask.kind));
   }
   if (kernel != naive && std::max(shape.head_dim, shape.v_head_dim) > kLargestFusedHeadDim) {
-    return fmt::format("takes head sizes up to {}", kLargestFusedHeadDim);
+    return fmt::format("takes head sizes up to {}, not {}:{} heads of {}", kLargestFusedHeadDim,
+                       shape.heads, shape.kv_heads, std::max(shape.head_dim, shape.v_head_dim));
   }
   return std::nullopt;
 }

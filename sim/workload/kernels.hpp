@@ -26,6 +26,8 @@ struct Shape {
   int v_head_dim = 128;
   int batch = 1;
   DataType type = DataType::bf16;
+
+  friend bool operator==(const Shape&, const Shape&) = default;
 };
 
 enum class Kernel : std::uint8_t {

@@ -1,5 +1,7 @@
 #include "sim/planning/step.hpp"
 
+#include "sim/planning/plan.hpp"
+#include "sim/planning/sweep.hpp"
 #include "tests/catch.hpp"
 #include "tests/helpers.hpp"
 
@@ -58,9 +60,108 @@ TEST_CASE("window layers are priced on their own, and never as a ring that refus
   CHECK(own.kinds[1].prediction.total.time ==
         predict(scenario_of(problem + "layout=contiguous window=127")).total.time);
 
-  const StepEstimate engine = step_of(problem + "implementation=transformer-engine");
+  const StepEstimate engine = step_of(
+      "model=gemma3-12b gpus=16 tokens=128K strategy=ring implementation=transformer-engine");
   CHECK(engine.kinds.at(1).prediction.scenario.job.split.strategy == Strategy::allgather);
-  CHECK_THAT(engine.notes.at(0), says("cannot run this split"));
+  CHECK_THAT(engine.notes.at(0), says("cannot run the model's 40 window layers"));
+}
+
+TEST_CASE("window layers that no split can run are refused, not priced as full ones") {
+  const std::string problem = "model=gemma3-12b tokens=64K implementation=yunchang gpus=";
+  CHECK_THROWS_WITH(step_of(problem + "32"), says("40 window layers cannot run"));
+  CHECK_THROWS_WITH(make_plan(keys(problem + "32")), says("40 window layers cannot run"));
+  const SweepPoint point = evaluate_point(keys(problem + "32"), {}, false, 1);
+  CHECK_FALSE(point.prediction);
+  CHECK_THAT(point.reason, says("causal_sliding_window"));
+  CHECK(step_of(problem + "8").kinds.at(1).prediction.scenario.job.split.ring == 1);
+
+  // Only its all-gather takes a window, and that needs contiguous shards.
+  const Plan plan =
+      make_plan(keys("model=gemma3-12b tokens=64K implementation=ring-flash-attn gpus=4"));
+  CHECK(plan.search.plans.at(0).scenario.job.split.layout == LayoutKind::contiguous);
+}
+
+TEST_CASE("window and chunked layers stop at the documents' edges") {
+  const auto pairs = [](const std::string& problem) {
+    return step_of(problem + " gpus=1").kinds.at(1).prediction.pairs_per_rank.at(0);
+  };
+  const auto triangle = [](double tokens) { return tokens * (tokens + 1) / 2; };
+  CHECK(pairs("model=gpt-oss-20b documents=100,1000") == triangle(100) + triangle(128) + 872 * 128);
+  CHECK(pairs("model=llama4-scout tokens=20000") == 2 * triangle(8192) + triangle(3616));
+  CHECK(pairs("model=llama4-scout documents=5000,15000") ==
+        triangle(5000) + triangle(3192) + triangle(8192) + triangle(3616));
+}
+
+TEST_CASE("layers whose masks come to the same are one kind") {
+  for (const char* problem : {"model=gemma3-12b tokens=1K", "model=llama4-scout tokens=8K",
+                              "model=gemma3-12b tokens=8K window=99"}) {
+    INFO(problem);
+    const StepEstimate step = step_of(std::string(problem) + " gpus=1");
+    REQUIRE(step.kinds.size() == 1);
+    CHECK(step.kinds[0].layers == 48);
+  }
+}
+
+TEST_CASE("each kind of layer has its own heads, unless the user gives them") {
+  const ScratchFolder folder;
+  const std::string problem =
+      "gpus=1 tokens=4K model=" + folder.write("mimo.json", R"({"model_type": "mimo_v2_flash"})");
+  const auto kv_heads = [](const StepEstimate& step, int kind) {
+    return step.kinds.at(kind).prediction.scenario.job.shape.kv_heads;
+  };
+  CHECK(kv_heads(step_of(problem), 0) == 4);
+  CHECK(kv_heads(step_of(problem), 1) == 8);
+  CHECK(kv_heads(step_of(problem + " kv_heads=64"), 1) == 64);
+
+  const Scenario alone = scenario_of(problem + " model_layer=1");
+  CHECK(alone.job.shape.kv_heads == 8);
+  CHECK(alone.job.mask.window == 128);
+  CHECK_FALSE(estimate_step(predict(alone)));
+  CHECK_THROWS_WITH(scenario_of(problem + " model_layer=48"), says("47"));
+  CHECK_THROWS_WITH(
+      scenario_of("model=" + folder.write("gemma.json", R"({"model_type": "gemma4"})") +
+                  " tokens=4K"),
+      says("up to 256, not 8:4 heads of 512"));
+}
+
+TEST_CASE("indexed attention computes its top keys, moves all of them, and scores every pair") {
+  const ScratchFolder folder;
+  const std::string problem =
+      "layout=contiguous model=" + folder.write("config.json", R"({"model_type": "deepseek_v32"})");
+  const Prediction split = predict(scenario_of(problem + " gpus=4 tokens=64K"));
+  CHECK(split.scenario.job.split.strategy == Strategy::allgather);
+  CHECK(split.pairs_per_rank.at(3) == 16384.0 * 2048);
+  CHECK(split.forward.sent == Bytes{3 * 16384 * (576 + 512) * 2});
+  CHECK_THAT(split.notes.at(0), says("assumed"));
+
+  // Doubling the length doubles the attention and quadruples the scores.
+  const auto forward = [&](const char* tokens) {
+    return predict(scenario_of(problem + " gpus=1 tokens=" + tokens)).forward.time.count();
+  };
+  const double rate = 989e12 * split.scenario.machine.profile->at("gpu.matmul_efficiency").value;
+  const double scores = 2.0 * 64 * 128 * (262144.0 * 262144 / 2) / rate;
+  CHECK_THAT(forward("512K") - 2 * forward("256K"), near(2 * scores, 0.02));
+
+  for (const char* refused :
+       {"strategy=ring", "strategy=ulysses", "implementation=yunchang", "mask=full", "window=9"}) {
+    CHECK_THROWS_WITH(scenario_of(problem + " gpus=4 tokens=64K " + refused), says("top 2048"));
+  }
+}
+
+TEST_CASE("a library is offered only the splits that its sinks and recurrent layers allow") {
+  const std::string engine = " tokens=64K implementation=transformer-engine gpus=";
+  CHECK(scenario_of("model=gpt-oss-20b" + engine + "8").job.split.strategy == Strategy::ulysses);
+  CHECK_THROWS_WITH(make_plan(keys("model=gpt-oss-20b" + engine + "32")), says("the nearest is 8"));
+  for (const char* refused : {"strategy=ring", "kernel=fa3", "implementation=yunchang"}) {
+    CHECK_THROWS_WITH(scenario_of("model=gpt-oss-20b" + engine + "8 " + refused), says("sinks"));
+  }
+
+  const ScratchFolder folder;
+  const std::string hybrid =
+      "model=" + folder.write("config.json", R"({"model_type": "qwen3_next"})");
+  CHECK(scenario_of(hybrid + engine + "16").job.recurrent_heads == 16);
+  CHECK_THROWS_WITH(make_plan(keys(hybrid + engine + "32")), says("16 key heads"));
+  CHECK(step_of(hybrid + " tokens=64K gpus=32").kinds.at(0).layers == 12);
 }
 
 TEST_CASE("a latent payload sends 576 values a token for 5,120, and pays to expand them") {

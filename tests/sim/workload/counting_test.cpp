@@ -117,6 +117,15 @@ void check_shard_pair(const Mask& mask, const Runs& queries, const Runs& keys, c
 
 }  // namespace
 
+TEST_CASE("a window with documents selects the mask that has both") {
+  const Scenario scenario = scenario_of("heads=1 gpus=1 documents=2,5 window=2");
+  MaskSpec spec = scenario.job.mask;
+  CHECK(spec.kind == MaskKind::causal_sliding_window_document);
+  CHECK(Mask(spec, scenario.packs.at(0), 1).pairs() == (1 + 2) + (1 + 2 + 3 + 3 + 3));
+  spec.kind = MaskKind::full_sliding_window_document;
+  CHECK(Mask(spec, scenario.packs.at(0), 1).pairs() == (2 + 2) + (3 + 4 + 5 + 4 + 3));
+}
+
 TEST_CASE("pairs and tiles between any two shards equal brute force") {
   const MaskKind kind = GENERATE(from_range(all_of<MaskKind>()));
   const LayoutKind layout_kind = GENERATE(from_range(all_of<LayoutKind>()));
