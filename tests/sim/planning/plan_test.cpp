@@ -163,7 +163,7 @@ TEST_CASE("the longest sequence fits, and a little more does not") {
 
 TEST_CASE("the longest sequence leaves room for window layers that need more") {
   // TransformerEngine can only all-gather them, which takes more memory than its ring.
-  const Plan plan = make_plan(keys("model=gpt-oss-20b gpus=32 implementation=transformer-engine"),
+  const Plan plan = make_plan(keys("model=gemma3-27b gpus=32 implementation=transformer-engine"),
                               {.longest = true});
   CHECK(plan.step->attention_memory > plan.search.plans.at(0).total.peak_memory * 2);
   CHECK(plan.step->attention_memory <= plan.memory_limit);
