@@ -152,8 +152,8 @@ std::optional<Index> Config::count(const std::string& name, Index least, Index m
 
 Index Config::required(const std::string& name, Index most) const {
   if (const auto value = count(name, 1, most)) return *value;
-  throw InputError("{}: {} is missing, and ringcast knows no default for {}; add it", file_->place,
-                   name, file_->family.name);
+  throw InputError("{}: {} is missing or null, and {} needs it; give its value", file_->place, name,
+                   file_->family.name);
 }
 
 std::optional<double> Config::number(const std::string& name, double most) const {
