@@ -90,6 +90,10 @@ class OperationWriter {
 
 // One layer of the first pack, with nothing that points to the files of a model or of packs.
 Json stored_keys(const Scenario& scenario) {
+  if (scenario.job.indexer) {
+    throw InputError(
+        "model: has indexed attention, whose choice of keys a stored schedule cannot describe");
+  }
   Settings settings = settings_of(scenario);
   for (const char* key :
        {"model", "model_layer", "layers", "recompute", "other_time", "other_memory", "samples"}) {
@@ -113,10 +117,6 @@ Json stored_keys(const Scenario& scenario) {
 }  // namespace
 
 std::string schedule_json(const Scenario& scenario, const Schedule& schedule) {
-  if (scenario.job.indexer) {
-    throw InputError(
-        "model: has indexed attention, whose choice of keys a stored schedule cannot describe");
-  }
   Table tokens;
   Table views;
   std::string ranks;
