@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "calibration/error_summary.hpp"
+#include "calibration/fit/screening.hpp"
 #include "calibration/measurement.hpp"
 #include "sim/costs/profile.hpp"
 
@@ -22,15 +23,18 @@ struct Calibration {
   std::string cluster;
   Profile profile;  // Only what was fitted, for laying over the shipped one; see to_text().
   std::vector<Stage> stages;
-  std::vector<std::string> undetermined;  // Left at the shipped value.
+  std::set<std::string> undetermined;  // Left at the shipped value.
+  std::set<std::string> at_bounds;
+  std::vector<FlaggedRow> flagged;  // Left out of the fit.
   std::vector<std::string> notes;
 };
 
 // Fits kernels, then NCCL, then whole runs, each starting from the one before. `keys` must name the
 // cluster, and supply what a row leaves out. With a `profile` key, the result includes that
-// profile.
+// profile. Refuses if it cannot explain most of the rows.
 Calibration calibrate(const std::vector<std::filesystem::path>& files, const Settings& keys,
-                      std::optional<CollectiveKind> op = std::nullopt);
+                      std::optional<CollectiveKind> op = std::nullopt,
+                      const Progress& progress = {});
 
 Json to_json(const Calibration& calibration);
 

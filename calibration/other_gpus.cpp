@@ -89,7 +89,8 @@ void apply_gpu_verdicts(Measurements& all,
         continue;
       }
       const std::string identity = gpu_and_cluster(row);
-      if (!verdicts.contains(identity)) at_row(row.place, [&] { verdicts[identity] = judge(row); });
+      if (!verdicts.contains(identity))
+        at_place(row.place, [&] { verdicts[identity] = judge(row); });
       const auto& [match, reason, keys] = verdicts.at(identity);
       if (!reason.empty() && (match == GpuMatch::same || match > furthest_kept)) {
         ++notes.try_emplace(reason, Noted{row.place}).first->second.rows;

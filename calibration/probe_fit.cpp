@@ -13,6 +13,7 @@
 // two use only the backward pass, which cannot shut the holder out. The forward rows are a check.
 #include "calibration/probe_fit.hpp"
 
+#include "calibration/fit/bounds.hpp"
 #include "sim/support/text.hpp"
 
 namespace ringcast {
@@ -21,6 +22,9 @@ namespace {
 constexpr auto kProbeNames =
     name_list("plain_copy", "copy", "gather", "permute", "add", "merge", "matmul", "launch",
               "burst", "pause", "copy_between", "lost_sms", "copy_beside", "transfer_beside");
+
+// Noise may take a value this far past a bound, as a share of the span between its bounds.
+constexpr double kBoundSlack = 0.1;
 
 class ProbeRow {
  public:
@@ -31,6 +35,7 @@ class ProbeRow {
     if (!value) throw InputError("{}: the probe {} needs {}", row_->place, row_->probe, column);
     return column.ends_with("_ms") ? *value * 1e-3 : *value;
   }
+  [[nodiscard]] const ProbeMeasurement& row() const { return *row_; }
   [[nodiscard]] double lost() const { return (*this)["time_ms"] - (*this)["alone_ms"]; }
 
   // How much slower attention ran while the SMs were held, as a fraction.
@@ -48,11 +53,11 @@ class ProbeRow {
   const ProbeMeasurement* row_;
 };
 
-class ProbeFit {
+class ProbeSolver {
  public:
   using Term = std::function<std::pair<double, double>(const ProbeRow&)>;
 
-  ProbeFit(const std::vector<ProbeMeasurement>& probes, Profile& fitted)
+  ProbeSolver(const std::vector<ProbeMeasurement>& probes, ProbeFit& fitted)
       : probes_(probes), fitted_(fitted) {}
 
   // Of any of the probes in a list separated by spaces.
@@ -67,7 +72,7 @@ class ProbeFit {
   }
 
   // Sets the parameter to the sum of the terms' numerators over that of their denominators.
-  std::optional<double> pool(const std::string& parameter, std::string_view names, double most,
+  std::optional<double> pool(const std::string& parameter, std::string_view names,
                              const Term& term) {
     double above = 0;
     double below = 0;
@@ -77,7 +82,7 @@ class ProbeFit {
       below += denominator;
     }
     if (below <= 0) return std::nullopt;
-    return set(parameter, names, std::min(above / below, most));
+    return set(parameter, names, above / below);
   }
 
   void take_most(const std::string& parameter, std::string_view names,
@@ -89,44 +94,50 @@ class ProbeFit {
   }
 
  private:
-  // Noise can put a small effect below zero.
-  double set(const std::string& parameter, std::string_view names, double value) {
-    value = std::max(value, 0.0);
-    fitted_.set(parameter,
-                {value, Basis::measured,
-                 fmt::format("{} probes of ringcast-run measure: {}", rows(names).size(), names)});
-    return value;
+  std::optional<double> set(const std::string& parameter, std::string_view names, double value) {
+    const Bounds bounds = bounds_of(parameter);
+    const double bounded = std::clamp(value, bounds.least, bounds.most);
+    if (std::abs(value - bounded) > kBoundSlack * (bounds.most - bounds.least)) {
+      for (const ProbeRow& row : rows(names)) {
+        const auto is_this = [&](const FlaggedRow& other) {
+          return other.place == row.row().place;
+        };
+        if (std::any_of(fitted_.flagged.begin(), fitted_.flagged.end(), is_this)) continue;
+        fitted_.flagged.push_back(
+            {row.row().place, fmt::format("{} would be {:.3g}, and a working GPU has {} to {}",
+                                          parameter, value, bounds.least, bounds.most)});
+      }
+      return std::nullopt;
+    }
+    if (bounded != value) fitted_.at_bounds.insert(parameter);
+    fitted_.changes.set(parameter, {bounded, Basis::measured,
+                                    fmt::format("{} probes of ringcast-run measure: {}",
+                                                rows(names).size(), names)});
+    return bounded;
   }
 
   const std::vector<ProbeMeasurement>& probes_;
-  Profile& fitted_;
+  ProbeFit& fitted_;
 };
 
-}  // namespace
-
-void fit_probes(const std::vector<ProbeMeasurement>& probes, const Gpu& gpu, Profile& fitted) {
-  for (const ProbeMeasurement& row : probes) {
-    static_cast<void>(Setting{"probe", row.probe, row.place}.parse(
-        [](std::string_view text) { return index_of_name(text, kProbeNames); }));
-  }
+void solve_probes(ProbeSolver& fit, const Gpu& gpu) {
   using Row = const ProbeRow&;
-  ProbeFit fit(probes, fitted);
   const double bandwidth = gpu.memory_bandwidth.value;
 
   const double gap =
-      1e-6 * fit.pool("gpu.gap_us", "launch", 1e3,
+      1e-6 * fit.pool("gpu.gap_us", "launch",
                       [](Row row) { return std::pair(row.lost() * 1e6, row["calls"]); })
                  .value_or(0);
-  fit.pool("ringcast.host_us", "launch", 1e3,
+  fit.pool("ringcast.host_us", "launch",
            [](Row row) { return std::pair(row["host_ms"] * 1e6, row["calls"]); });
   const auto against = [&](double rate) {
     return [=](Row row) { return std::pair(row["traffic_bytes"], (row["time_ms"] - gap) * rate); };
   };
-  if (const auto plain = fit.pool("gpu.copy_efficiency", "plain_copy", 1, against(bandwidth))) {
-    fit.pool("ringcast.copy_efficiency", "copy gather permute add merge", 1 / *plain,
+  if (const auto plain = fit.pool("gpu.copy_efficiency", "plain_copy", against(bandwidth))) {
+    fit.pool("ringcast.copy_efficiency", "copy gather permute add merge",
              against(bandwidth * *plain));
   }
-  fit.pool("gpu.matmul_efficiency", "matmul", 1,
+  fit.pool("gpu.matmul_efficiency", "matmul",
            [&](Row row) { return std::pair(row["flops"], row["time_ms"] * gpu.peak.value); });
 
   fit.take_most("gpu.burst_gain", "burst", [](Row row) { return -row.lost() / row["alone_ms"]; });
@@ -134,17 +145,36 @@ void fit_probes(const std::vector<ProbeMeasurement>& probes, const Gpu& gpu, Pro
   const auto saved = [](Row row) {
     return std::pair(row["other_ms"] - row.lost(), row["other_ms"]);
   };
-  fit.pool("gpu.power_recovery", "pause", 1, saved);
-  fit.pool("gpu.copy_recovery", "copy_between", 1, saved);
+  fit.pool("gpu.power_recovery", "pause", saved);
+  fit.pool("gpu.copy_recovery", "copy_between", saved);
 
-  const auto by_sms = fit.pool("gpu.sm_sensitivity", "lost_sms", 4, [&](Row row) {
+  const auto by_sms = fit.pool("gpu.sm_sensitivity", "lost_sms", [&](Row row) {
     return std::pair(row.slowdown(), row.held_share(gpu));
   });
   if (!by_sms) return;
-  fit.pool("gpu.memory_sensitivity", "copy_beside", 4, [&](Row row) {
+  fit.pool("gpu.memory_sensitivity", "copy_beside", [&](Row row) {
     return std::pair(row.slowdown() - *by_sms * row.held_share(gpu),
                      row["traffic_bytes"] / (row["other_ms"] * bandwidth));
   });
+}
+
+}  // namespace
+
+ProbeFit fit_probes(const std::vector<ProbeMeasurement>& probes, const Gpu& gpu) {
+  for (const ProbeMeasurement& row : probes) {
+    static_cast<void>(Setting{"probe", row.probe, row.place}.parse(
+        [](std::string_view text) { return index_of_name(text, kProbeNames); }));
+  }
+  ProbeFit fitted;
+  ProbeSolver solver(probes, fitted);
+  solve_probes(solver, gpu);
+  // The copies' own speed is what the range takes from this domain.
+  if (!fitted.changes.parameters().contains("gpu.copy_efficiency")) return fitted;
+  for (const ProbeMeasurement& row : probes) {
+    fitted.changes.add_timings(gpu_use().subject,
+                               Domain::of_one_timing({}, gpu, Basis::measured, row.source));
+  }
+  return fitted;
 }
 
 }  // namespace ringcast

@@ -1,12 +1,16 @@
 #pragma once
 
-#include "calibration/measurement.hpp"
-#include "sim/costs/profile.hpp"
-#include "sim/topology/cluster.hpp"
+#include "calibration/fit/screening.hpp"
 
 namespace ringcast {
 
-// Sets each "gpu." and "ringcast." parameter that the probes of `ringcast-run measure` determine.
-void fit_probes(const std::vector<ProbeMeasurement>& probes, const Gpu& gpu, Profile& fitted);
+struct ProbeFit {
+  Profile changes;
+  std::set<std::string> at_bounds;
+  std::vector<FlaggedRow> flagged;  // Rows that gave a value which no working GPU has.
+};
+
+// The parameters that the probes of `ringcast-run measure` determine.
+ProbeFit fit_probes(const std::vector<ProbeMeasurement>& probes, const Gpu& gpu);
 
 }  // namespace ringcast

@@ -4,10 +4,11 @@
 
 namespace ringcast {
 
-PassPrediction MeasuredRun::predict_with(const Profile& profile) const {
+Prediction MeasuredRun::predict_with(const Profile& profile, bool explains) const {
   Scenario priced = scenario;
   priced.machine = priced_by(std::move(priced.machine), profile);
-  return predict(priced, {.threads = 1, .forward_only = row.pass == Pass::forward}).pass(row.pass);
+  return predict(priced,
+                 {.threads = 1, .forward_only = row.pass == Pass::forward, .explains = explains});
 }
 
 std::optional<std::string> MeasuredRun::impossibility() const {
@@ -24,33 +25,73 @@ std::optional<std::string> MeasuredRun::impossibility() const {
   if (rate <= gpu.peak) return std::nullopt;
   return fmt::format(
       "impossible: {:.0f} TFLOP/s a GPU beats the {}'s peak of {:.0f}. Context parallelism may "
-      "have "
-      "been off, the timer may not have waited for the GPU, or tokens may not be the whole "
+      "have been off, the timer may not have waited for the GPU, or tokens may not be the whole "
       "sequence",
       to_tflops(rate), gpu.name, to_tflops(gpu.peak));
 }
 
-void at_row(const std::string& place, const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const InputError& error) {
-    if (std::string_view(error.what()).starts_with(place)) throw;
-    throw InputError("{}: {}", place, error.what());
+std::string MeasuredRun::explain_miss(const PassPrediction& prediction) const {
+  const Machine& machine = scenario.machine;
+  const double slower = 1 / time_ratio(prediction.time, prediction.rate_per_gpu);
+  const Seconds measured = prediction.time * slower;
+  if (slower < 1) {
+    return fmt::format(
+        "{:.1f} times faster than predicted: check that tokens is the whole sequence, that the "
+        "mask and pass are those that ran, and that the timer waited for the slowest rank",
+        1 / slower);
   }
+  const std::string start = fmt::format("{:.1f} times slower than predicted", slower);
+  if (measured < microseconds(1000)) {
+    return start + ": at this size the host's launches or a cold first call may be what was timed";
+  }
+  if (machine.gpus == 1) {
+    return start +
+           ": check the GPU's clocks and power limit, and that this kernel is the one that ran";
+  }
+  const Seconds attention = prediction.breakdown[static_cast<std::size_t>(Activity::attention)];
+  const auto bytes = static_cast<double>(prediction.sent.value);
+  return fmt::format(
+      "{}, as if each GPU sent at {:.3g} to {:.3g} GB/s: check that NCCL uses {}, and for one slow "
+      "GPU or link",
+      start, bytes / measured.count() / 1e9, bytes / (measured - attention).count() / 1e9,
+      machine.crosses_network() ? "RDMA with GPUDirect and not sockets"
+                                : "NVLink or peer-to-peer and not host memory");
 }
 
-std::vector<MeasuredRun> resolve_runs(const std::vector<RunMeasurement>& rows) {
+std::string explain_collective_miss(double measured_over_predicted) {
+  return fmt::format("{:.1f} times the predicted time: check the links' speeds and number",
+                     measured_over_predicted);
+}
+
+std::vector<MeasuredRun> resolve_runs(const std::vector<RunMeasurement>& rows,
+                                      std::vector<std::string>* notes) {
+  std::set<std::string> assumed_versions;
   std::vector<MeasuredRun> runs;
   std::map<std::string, std::set<int>> sizes;
   for (const RunMeasurement& row : rows) {
-    at_row(row.place, [&] {
-      const Scenario& scenario = runs.emplace_back(MeasuredRun{row, resolve(row.keys)}).scenario;
+    at_place(row.place, [&] {
+      Scenario& scenario = runs.emplace_back(MeasuredRun{row, resolve(row.keys)}).scenario;
+      // With a seed, the packs are the very ones that ran.
+      if (row.keys.has("seed")) scenario.pack_origin.sampling = {};
+      const int usual = library_of(scenario.job.implementation).nccl_minor;
+      if (!row.keys.has("nccl_version") &&
+          std::exchange(scenario.machine.nccl_minor, usual) != usual &&
+          scenario.machine.crosses_network()) {
+        assumed_versions.insert(
+            fmt::format("2.{} for {}", usual, name_of(scenario.job.implementation)));
+      }
       if (row.pass != Pass::forward && !has_backward(scenario.job.kernel)) {
         throw InputError("pass = {}: {} has only a forward pass", name_of(row.pass),
                          name_of(scenario.job.kernel));
       }
       sizes[row.source].insert(scenario.machine.gpus);
     });
+  }
+  if (notes != nullptr && !assumed_versions.empty()) {
+    notes->push_back(
+        fmt::format("Rows across nodes give no nccl_version, so it is taken to be {}. Give yours "
+                    "if it differs.",
+                    name_some(assumed_versions)));
   }
   for (MeasuredRun& run : runs) {
     const int gpus = run.scenario.machine.gpus;

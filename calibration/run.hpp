@@ -18,7 +18,8 @@ struct MeasuredRun {
 
   [[nodiscard]] const std::string& gpu() const { return scenario.machine.cluster.profile; }
 
-  [[nodiscard]] PassPrediction predict_with(const Profile& profile) const;
+  // `profile` must outlive the prediction.
+  [[nodiscard]] Prediction predict_with(const Profile& profile, bool explains = true) const;
 
   // Predicted over measured time. Where only a mean rate was published, the rates' inverse ratio.
   [[nodiscard]] double time_ratio(Seconds time, FlopRate rate_per_gpu) const {
@@ -27,12 +28,16 @@ struct MeasuredRun {
 
   // Why no GPU could have run this fast, if that is so.
   [[nodiscard]] std::optional<std::string> impossibility() const;
+  // How far it is from the prediction, and what to check.
+  [[nodiscard]] std::string explain_miss(const PassPrediction& prediction) const;
 };
 
-std::vector<MeasuredRun> resolve_runs(const std::vector<RunMeasurement>& rows);
+std::string explain_collective_miss(double measured_over_predicted);
 
-// Runs `work`, and puts `place` in front of an InputError that does not name it already.
-void at_row(const std::string& place, const std::function<void()>& work);
+// A row that names no NCCL version is taken to have used the one of its library's day, which is
+// noted where it matters.
+std::vector<MeasuredRun> resolve_runs(const std::vector<RunMeasurement>& rows,
+                                      std::vector<std::string>* notes = nullptr);
 
 // The same machine at other costs. `profile` must outlive it.
 inline Machine priced_by(Machine machine, const Profile& profile) {

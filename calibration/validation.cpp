@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "calibration/other_gpus.hpp"
 #include "sim/result/collective.hpp"
 #include "sim/support/parallel.hpp"
 
@@ -14,55 +15,23 @@ constexpr auto kPlanKeys =
     name_list("strategy", "ulysses", "inner_ring", "layout", "placement", "stages", "chunk",
               "rank_tokens", "implementation", "kernel", "nccl_version");
 
-std::string likely_cause(const MeasuredRun& run, const PassPrediction& prediction,
-                         Seconds measured) {
-  const Machine& machine = run.scenario.machine;
-  const double slower = measured / prediction.time;
-  if (slower < 1 / kFarOff) {
-    return fmt::format(
-        "{:.1f} times faster than predicted: check that tokens is the whole sequence, that the "
-        "mask "
-        "and pass are those that ran, and that the timer waited for the slowest rank",
-        1 / slower);
-  }
-  if (slower < kFarOff) return {};
-  const std::string start = fmt::format("{:.1f} times slower than predicted", slower);
-  const Seconds attention = prediction.breakdown[static_cast<std::size_t>(Activity::attention)];
-  if (measured < microseconds(1000)) {
-    return start + ": at this size the host's launches or a cold first call may be what was timed";
-  }
-  if (machine.gpus == 1) {
-    return start +
-           ": check the GPU's clocks and power limit, and that this kernel is the one that ran";
-  }
-  const auto bytes = static_cast<double>(prediction.sent.value);
-  const bool remote = machine.cluster.transport(0, machine.gpus - 1) == LinkKind::network;
-  return fmt::format(
-      "{}, as if each GPU sent at {:.3g} to {:.3g} GB/s: check that NCCL uses {}, and for one slow "
-      "GPU or link",
-      start, bytes / measured.count() / 1e9, bytes / (measured - attention).count() / 1e9,
-      remote ? "RDMA with GPUDirect and not sockets"
-             : "NVLink or peer-to-peer and not host memory");
-}
+bool is_far_off(double ratio) { return std::max(ratio, 1 / ratio) > kFarOff; }
 
 ScoredRow score(const CollectiveMeasurement& row) {
   const Machine machine = resolve_machine(row.keys);
   check_collective_size(row.keys, machine, row.kind);
-  const Seconds time =
-      time_collective(machine, Topology(machine.cluster, machine.gpus), row.kind, row.size);
-  const double width = std::exp(machine.profile->at("error.collective").value);
+  const CollectivePrediction prediction = predict_collective(machine, row.kind, row.size);
   ScoredRow scored{row.place,
                    row.source,
                    fmt::format("{}, {} on {} GPUs", row.source, name_of(row.kind), machine.gpus),
                    fmt::format("{} of {}", name_of(row.kind), describe(row.size)),
                    std::string(name_of(row.kind)),
                    row.time,
-                   time,
-                   time / width,
-                   time * width};
-  if (row.size >= mebibytes(1) && std::max(time / row.time, row.time / time) > kFarOff) {
-    scored.flag = fmt::format("{:.1f} times the predicted time: check the links' speeds and number",
-                              row.time / time);
+                   prediction.time,
+                   prediction.low_time(),
+                   prediction.high_time()};
+  if (row.size >= mebibytes(1) && is_far_off(row.time / prediction.time)) {
+    scored.flag = explain_collective_miss(row.time / prediction.time);
   }
   return scored;
 }
@@ -140,7 +109,8 @@ ScoredRow score(const MeasuredRun& run, const PassPrediction& prediction) {
       prediction.time,
       prediction.low_time,
       prediction.high_time,
-      run.impossibility().value_or(likely_cause(run, prediction, measured)),
+      run.impossibility().value_or(
+          is_far_off(measured / prediction.time) ? run.explain_miss(prediction) : ""),
       problem};
 }
 
@@ -159,28 +129,34 @@ Validation summarise_rows(std::vector<ScoredRow> rows) {
 }
 
 Validation validate(const std::vector<std::filesystem::path>& files, const Settings& keys,
-                    std::optional<CollectiveKind> op) {
+                    std::optional<CollectiveKind> op, const Progress& progress) {
   check_keys(keys);
   Measurements all;
   for (const std::filesystem::path& file : files) read_measurements(file, op, all);
   for (RunMeasurement& row : all.runs) row.keys.overlay(keys);
   for (CollectiveMeasurement& row : all.collectives) row.keys.overlay(keys);
-  const std::vector<MeasuredRun> runs = resolve_runs(all.runs);
+  choose_clusters(all);
+  const std::vector<MeasuredRun> runs = resolve_runs(all.runs, &all.notes);
   std::vector<ScoredRow> rows(runs.size() + all.collectives.size());
   if (rows.empty()) {
     throw InputError("no timing is left to validate{}",
                      all.notes.empty() ? "" : ": " + all.notes.back());
   }
-  parallel_for(rows.size(), 0, [&](std::size_t i) {
-    if (i < runs.size()) {
-      const MeasuredRun& run = runs[i];
-      at_row(run.row.place,
-             [&] { rows[i] = score(run, run.predict_with(*run.scenario.machine.profile)); });
-    } else {
-      const CollectiveMeasurement& row = all.collectives[i - runs.size()];
-      at_row(row.place, [&] { rows[i] = score(row); });
-    }
-  });
+  parallel_for(
+      rows.size(), 0,
+      [&](std::size_t i) {
+        if (i < runs.size()) {
+          const MeasuredRun& run = runs[i];
+          at_place(run.row.place, [&] {
+            rows[i] =
+                score(run, run.predict_with(*run.scenario.machine.profile).pass(run.row.pass));
+          });
+        } else {
+          const CollectiveMeasurement& row = all.collectives[i - runs.size()];
+          at_place(row.place, [&] { rows[i] = score(row); });
+        }
+      },
+      progress);
   Validation validation = summarise_rows(std::move(rows));
   validation.notes = std::move(all.notes);
   return validation;

@@ -53,7 +53,7 @@ Validation summarise_rows(std::vector<ScoredRow> rows);
 
 // `keys` override those of every row.
 Validation validate(const std::vector<std::filesystem::path>& files, const Settings& keys,
-                    std::optional<CollectiveKind> op = std::nullopt);
+                    std::optional<CollectiveKind> op = std::nullopt, const Progress& progress = {});
 
 Json to_json(const Validation& validation);
 

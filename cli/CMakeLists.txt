@@ -1,5 +1,5 @@
 # Argument parsing and tables, which ringcast-run shares.
-add_library(ringcast_terminal STATIC command.cpp table.cpp)
+add_library(ringcast_terminal STATIC command.cpp progress_line.cpp table.cpp)
 target_compile_definitions(ringcast_terminal PRIVATE RINGCAST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ringcast_terminal PUBLIC ringcast_sim PRIVATE CLI11::CLI11)
 

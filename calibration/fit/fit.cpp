@@ -3,18 +3,16 @@
 #include <boost/pending/disjoint_sets.hpp>
 #include <cmath>
 
+#include "calibration/fit/bounds.hpp"
 #include "calibration/fit/least_squares.hpp"
 #include "sim/support/error.hpp"
 #include "sim/support/parallel.hpp"
-#include "sim/support/text.hpp"
 
 namespace ringcast {
 namespace {
 
 using Rows = std::vector<const Observation*>;
 using Slot = std::pair<std::string, std::string>;  // The GPU, or "" for all, and the parameter.
-
-constexpr std::size_t kSourcesNamed = 4;
 
 Slot slot_of(const Observation& row, const Freedom& freedom) {
   return {freedom.shared ? "" : row.gpu, freedom.parameter};
@@ -45,13 +43,8 @@ Parameter credited(double value, const Rows& rows, const std::vector<std::size_t
     sources.insert(rows[i]->source);
     measured = measured || !rows[i]->published;
   }
-  std::vector<std::string> named(sources.begin(), sources.end());
-  if (named.size() > kSourcesNamed) {
-    named.resize(kSourcesNamed);
-    named.back() = fmt::format("{} more", sources.size() - kSourcesNamed + 1);
-  }
   return {value, measured ? Basis::measured : Basis::published,
-          fmt::format("fitted to {} timings from {}", users.size(), list_words(named, "and"))};
+          fmt::format("fitted to {} timings from {}", users.size(), name_some(sources))};
 }
 
 void assign(Profiles& profiles, const Slot& slot, const Parameter& parameter) {
@@ -78,11 +71,9 @@ Fit fit_rows(const Rows& rows, const Profiles& priors, const Profiles& start) {
       const auto [known, is_new] = index.try_emplace(slot_of(*rows[i], freedom), slots.size());
       if (is_new) {
         slots.push_back(known->first);
-        problem.unknowns.push_back({value,
-                                    start.at(rows[i]->gpu).at(freedom.parameter).value,
-                                    freedom.spread,
-                                    freedom.most,
-                                    {}});
+        const Bounds bounds = bounds_of(freedom.parameter);
+        const double first = start.at(rows[i]->gpu).at(freedom.parameter).value;
+        problem.unknowns.push_back({value, first, freedom.spread, bounds.least, bounds.most, {}});
       }
       problem.unknowns[known->second].rows.push_back(i);
     }
@@ -102,8 +93,12 @@ Fit fit_rows(const Rows& rows, const Profiles& priors, const Profiles& start) {
   const Estimate estimate = solve_least_squares(problem);
   for (std::size_t j = 0; j < slots.size(); ++j) {
     if (estimate.determined[j]) {
-      result.changes[slots[j].first].set(
-          slots[j].second, credited(estimate.values[j], rows, problem.unknowns[j].rows));
+      Parameter parameter = credited(estimate.values[j], rows, problem.unknowns[j].rows);
+      if (estimate.at_bound[j]) {
+        result.at_bounds.insert(slots[j].second);
+        parameter.source += ", at its bound";
+      }
+      result.changes[slots[j].first].set(slots[j].second, std::move(parameter));
     } else {
       result.undetermined.insert(slots[j].second);
     }
@@ -111,33 +106,36 @@ Fit fit_rows(const Rows& rows, const Profiles& priors, const Profiles& start) {
   return result;
 }
 
+}  // namespace
+
 void apply_changes(const Profiles& changes, Profiles& profiles) {
-  for (const auto& [gpu, changed] : changes) {
-    for (const auto& [name, parameter] : changed.parameters()) {
-      assign(profiles, {gpu, name}, parameter);
+  for (const auto& [changed_gpu, changed] : changes) {
+    for (auto& [gpu, profile] : profiles) {
+      if (changed_gpu.empty() || changed_gpu == gpu) profile.overlay(changed);
     }
   }
 }
 
-}  // namespace
-
-Fit fit(const std::vector<Observation>& observations, const Profiles& priors) {
+Fit fit(const std::vector<Observation>& observations, const Profiles& priors,
+        const Progress& progress) {
   const std::vector<Rows> sets = independent_sets(observations);
   std::vector<Fit> parts(sets.size());
-  parallel_for(sets.size(), 0,
-               [&](std::size_t i) { parts[i] = fit_rows(sets[i], priors, priors); });
+  parallel_for(
+      sets.size(), 0, [&](std::size_t i) { parts[i] = fit_rows(sets[i], priors, priors); },
+      progress);
   Fit whole{priors};
   for (Fit& part : parts) {
     for (const auto& [gpu, changed] : part.changes) whole.changes[gpu].overlay(changed);
     whole.undetermined.merge(part.undetermined);
+    whole.at_bounds.merge(part.at_bounds);
   }
   apply_changes(whole.changes, whole.profiles);
   return whole;
 }
 
 std::map<std::string, Profiles> fit_leaving_out_folds(const std::vector<Observation>& observations,
-                                                      const Profiles& priors,
-                                                      const Profiles& start) {
+                                                      const Profiles& priors, const Profiles& start,
+                                                      const Progress& progress) {
   std::vector<std::pair<std::string, Rows>> jobs;
   for (const Rows& rows : independent_sets(observations)) {
     std::set<std::string> folds;
@@ -148,8 +146,9 @@ std::map<std::string, Profiles> fit_leaving_out_folds(const std::vector<Observat
     }
   }
   std::vector<Fit> parts(jobs.size());
-  parallel_for(jobs.size(), 0,
-               [&](std::size_t i) { parts[i] = fit_rows(jobs[i].second, priors, start); });
+  parallel_for(
+      jobs.size(), 0, [&](std::size_t i) { parts[i] = fit_rows(jobs[i].second, priors, start); },
+      progress);
   std::map<std::string, Profiles> by_fold;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     apply_changes(parts[i].changes, by_fold.try_emplace(jobs[i].first, priors).first->second);
@@ -157,9 +156,18 @@ std::map<std::string, Profiles> fit_leaving_out_folds(const std::vector<Observat
   return by_fold;
 }
 
+std::vector<double> errors_under(const std::vector<Observation>& observations,
+                                 const Profiles& profiles) {
+  std::vector<double> errors;
+  for (const Observation& row : observations) {
+    errors.push_back(std::expm1(row.log_error(profiles.at(row.gpu))));
+  }
+  return errors;
+}
+
 std::vector<double> held_out_errors(const std::vector<Observation>& observations,
-                                    const Profiles& priors) {
-  const auto by_fold = fit_leaving_out_folds(observations, priors, priors);
+                                    const Profiles& priors, const Progress& progress) {
+  const auto by_fold = fit_leaving_out_folds(observations, priors, priors, progress);
   std::vector<double> errors;
   for (const Observation& row : observations) {
     errors.push_back(std::expm1(row.log_error(by_fold.at(row.fold).at(row.gpu))));

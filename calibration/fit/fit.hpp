@@ -1,13 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <limits>
 #include <map>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "sim/costs/profile.hpp"
+#include "sim/result/evidence.hpp"
+#include "sim/support/progress.hpp"
 
 // Fits named profile parameters to observations of any kind.
 namespace ringcast {
@@ -17,20 +17,24 @@ using Profiles = std::map<std::string, Profile>;
 
 struct Freedom {
   std::string parameter;
-  double spread;  // How far its logarithm may be expected to lie from the prior.
-  double most = std::numeric_limits<double>::max();
+  double spread;        // How far its logarithm may be expected to lie from the prior.
   bool shared = false;  // One number for all GPUs, as a library's are.
 };
 
 struct Observation {
-  std::string gpu;
+  std::string place;
+  std::string gpu;  // The name of its profile.
+  Gpu hardware;
   std::string source;
   bool published = false;
   std::string fold;  // Observations that cross-validation leaves out together.
   double noise = 0.02;
   std::vector<Freedom> freedoms;
+  std::vector<Use> covers;                            // The costs that it is evidence for.
   std::function<double(const Profile&)> log_error;    // log(predicted / measured time).
   std::function<double(const Profile&)> rough_error;  // If set, a cheaper one with the same slopes.
+  // How far the profile misses it, and what to check.
+  std::function<std::string(const Profile&)> explain_miss;
 };
 
 struct Fit {
@@ -38,17 +42,26 @@ struct Fit {
   // The parameters that were set, by GPU; the shared ones are under "".
   Profiles changes;
   std::set<std::string> undetermined;  // Left at their priors.
+  std::set<std::string> at_bounds;
 };
 
-Fit fit(const std::vector<Observation>& observations, const Profiles& priors);
+Fit fit(const std::vector<Observation>& observations, const Profiles& priors,
+        const Progress& progress = {});
+
+// Lays changes over every profile that they are for.
+void apply_changes(const Profiles& changes, Profiles& profiles);
+
+// Relative errors.
+std::vector<double> errors_under(const std::vector<Observation>& observations,
+                                 const Profiles& profiles);
 
 // For each fold, the profiles that a fit without it gives; they hold only for that fold's rows.
 std::map<std::string, Profiles> fit_leaving_out_folds(const std::vector<Observation>& observations,
-                                                      const Profiles& priors,
-                                                      const Profiles& start);
+                                                      const Profiles& priors, const Profiles& start,
+                                                      const Progress& progress = {});
 
 // Relative errors, each from a fit that left its fold out.
 std::vector<double> held_out_errors(const std::vector<Observation>& observations,
-                                    const Profiles& priors);
+                                    const Profiles& priors, const Progress& progress = {});
 
 }  // namespace ringcast

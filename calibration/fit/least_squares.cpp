@@ -18,6 +18,8 @@ constexpr double kConverged = 2e-3;
 constexpr int kMostIterations = 30;
 constexpr int kReweightings = 8;
 constexpr double kDetermined = 0.75;
+// Outweighs any data, and so holds an unknown at its bound while the others make up for it.
+constexpr double kHeld = 1e14;
 
 class Solver {
  public:
@@ -26,11 +28,18 @@ class Solver {
         size_(std::ssize(problem.unknowns)),
         all_rows_(problem.noise.size()),
         free_(size_, true),
-        offsets_(VectorXd::Zero(size_)) {
+        offsets_(size_),
+        lowest_(size_),
+        highest_(size_) {
     std::iota(all_rows_.begin(), all_rows_.end(), 0);
     for (Eigen::Index j = 0; j < size_; ++j) {
       const Unknown& unknown = problem.unknowns[j];
-      offsets_[j] = std::log(unknown.start / unknown.prior) / unknown.spread;
+      const auto offset_of = [&](double value) {
+        return std::log(value / unknown.prior) / unknown.spread;
+      };
+      lowest_[j] = offset_of(unknown.least);
+      highest_[j] = offset_of(unknown.most);
+      offsets_[j] = std::clamp(offset_of(unknown.start), lowest_[j], highest_[j]);
     }
   }
 
@@ -50,7 +59,11 @@ class Solver {
     if (pinned) residuals_ = residuals_at(offsets_, all_rows_);
     while (pinned && improve({0.0, 0.3})) {
     }
-    return {values_at(offsets_), free_};
+    std::vector<bool> at_bound;
+    for (Eigen::Index j = 0; j < size_; ++j) {
+      at_bound.push_back(std::min(offsets_[j] - lowest_[j], highest_[j] - offsets_[j]) < 1e-6);
+    }
+    return {values_at(offsets_), free_, at_bound};
   }
 
  private:
@@ -105,20 +118,25 @@ class Solver {
   // The robust optimum of the linearised errors, which costs no further simulations.
   [[nodiscard]] VectorXd propose(double damping) const {
     VectorXd step = VectorXd::Zero(size_);
+    VectorXd held = VectorXd::Zero(size_);
+    const auto within_bounds = [&](const VectorXd& wanted) -> VectorXd {
+      return wanted.cwiseMax(lowest_ - offsets_).cwiseMin(highest_ - offsets_);
+    };
     for (int round = 0; round < kReweightings; ++round) {
       const VectorXd expected = residuals_ + jacobian_.lazyProduct(step);
       const VectorXd pull =
           jacobian_.transpose().lazyProduct(weights(expected).cwiseProduct(residuals_)) + offsets_;
-      step = -curvature(expected, damping).ldlt().solve(pull);
+      MatrixXd normal = curvature(expected, damping);
+      normal.diagonal() += held;
+      const VectorXd wanted = normal.ldlt().solve(held.cwiseProduct(step) - pull);
+      step = within_bounds(wanted);
+      held = (step.array() != wanted.array()).select(kHeld, held);
     }
-    VectorXd next = offsets_;
     for (Eigen::Index j = 0; j < size_; ++j) {
-      const Unknown& unknown = problem_.unknowns[j];
-      const double longest = kLongestStep / unknown.spread;
-      next[j] = std::min(next[j] + std::clamp(step[j], -longest, longest),
-                         std::max(0.0, std::log(unknown.most / unknown.prior) / unknown.spread));
+      const double longest = kLongestStep / problem_.unknowns[j].spread;
+      step[j] = std::clamp(step[j], -longest, longest);
     }
-    return next;
+    return offsets_ + step;
   }
 
   // Whether a step lowered the cost by enough to go on.
@@ -151,6 +169,8 @@ class Solver {
   std::vector<std::size_t> all_rows_;
   std::vector<bool> free_;
   VectorXd offsets_;  // From the priors, in units of their spreads.
+  VectorXd lowest_;
+  VectorXd highest_;
   VectorXd residuals_;
   MatrixXd jacobian_;
 };

@@ -4,7 +4,8 @@
 //   rho(z) = 2 (sqrt(1 + z^2) - 1)
 //
 // rho is quadratic for small errors and linear for large ones, so an outlier pulls no harder than
-// any other miss. A number that the data narrows by less than a quarter stays at its prior.
+// any other miss. A number that the data narrows by less than a quarter stays at its prior,
+// and none leaves its bounds.
 #pragma once
 
 #include <functional>
@@ -17,6 +18,7 @@ struct Unknown {
   double prior;
   double start;   // Of the search, which only changes how long it takes.
   double spread;  // Of its logarithm.
+  double least;
   double most;
   std::vector<std::size_t> rows;  // The errors that depend on it.
 };
@@ -33,6 +35,7 @@ struct LeastSquaresProblem {
 struct Estimate {
   std::vector<double> values;
   std::vector<bool> determined;
+  std::vector<bool> at_bound;
 };
 
 Estimate solve_least_squares(const LeastSquaresProblem& problem);

@@ -14,7 +14,9 @@ std::vector<Observation> observe_kernels(const std::vector<MeasuredRun>& runs,
 // A fold is a fifth of the calls.
 std::vector<Observation> observe_collectives(const std::vector<CollectiveMeasurement>& rows);
 
-// Of the runs on several GPUs. A fold is a group.
-std::vector<Observation> observe_runs(const std::vector<MeasuredRun>& runs, const Profiles& priors);
+// Of the runs on several GPUs. A fold is a group. Kernels whose own timings on this GPU have a
+// stronger basis than `strongest_to_move` stay as they are.
+std::vector<Observation> observe_runs(const std::vector<MeasuredRun>& runs, const Profiles& priors,
+                                      Basis strongest_to_move = Basis::assumed);
 
 }  // namespace ringcast

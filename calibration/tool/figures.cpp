@@ -45,6 +45,26 @@ std::string plans_text(const Validation& runs) {
       runs.choices_within(kGoodChoice), runs.choices.size(), 100 * worst, 100 * runs.coverage);
 }
 
+std::string widths_table(const std::vector<ErrorWidth>& widths) {
+  std::string text = "| Parameter | Found from | Timings | Width |\n|---|---|--:|--:|\n";
+  for (const auto& [parameter, method, timings, value] : widths) {
+    text += fmt::format("| `{}` | {} | {} | {:.3f} |\n", parameter, method, timings, value);
+  }
+  return text;
+}
+
+std::string other_gpus_table(const std::vector<ShippedFit::OtherGpu>& rows) {
+  const auto cell = [](const ShippedFit::Coverage& coverage) {
+    if (coverage.timings == 0) return std::string("no timings");
+    return fmt::format("{:.0f}% of {}", 100 * coverage.inside, coverage.timings);
+  };
+  std::string text = "| GPU predicted | Kernels in range | Collectives in range |\n|---|--:|--:|\n";
+  for (const auto& [gpu, kernels, collectives] : rows) {
+    text += fmt::format("| {} | {} | {} |\n", gpu, cell(kernels), cell(collectives));
+  }
+  return text;
+}
+
 void replace_blocks(const std::filesystem::path& page,
                     const std::map<std::string, std::string>& blocks) {
   std::string text = read_text(page);
@@ -73,6 +93,8 @@ void write_figures(const ShippedFit& fit, const std::filesystem::path& root) {
       {"misses", misses_table(fit.runs)},
       {"kernels", error_table("Timings", fit.kernels)},
       {"collectives", error_table("Log predicted", fit.collectives)},
+      {"widths", widths_table(fit.outside_domains())},
+      {"other gpus", other_gpus_table(fit.other_gpus)},
       {"headline",
        fmt::format(
            "- {} published runs on 8 to 64 GPUs: median error {:.1f}%, 90th percentile {:.1f}%.\n"

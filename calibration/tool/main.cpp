@@ -6,12 +6,12 @@ int main(int argc, char** argv) {
   try {
     if (mode == "predictions") {
       fmt::print("{}", shipped_predictions(argv[2]));
-    } else if (mode == "profiles" || mode == "all") {
-      const ShippedFit fit(std::filesystem::path(argv[2]) / "calibration", mode == "all");
+    } else if (mode == "profiles") {
+      const ShippedFit fit(std::filesystem::path(argv[2]) / "calibration");
       fit.write_profiles();
-      if (mode == "all") write_figures(fit, argv[2]);
+      write_figures(fit, argv[2]);
     } else {
-      throw InputError("usage: ringcast-refit all|profiles|predictions REPOSITORY");
+      throw InputError("usage: ringcast-refit profiles|predictions REPOSITORY");
     }
     return 0;
   } catch (const std::exception& error) {

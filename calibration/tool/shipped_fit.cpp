@@ -2,15 +2,13 @@
 
 #include <cmath>
 
+#include "calibration/fit/domains.hpp"
 #include "calibration/fit/observations.hpp"
 #include "calibration/probe_fit.hpp"
 #include "sim/support/files.hpp"
-#include "sim/support/statistics.hpp"
 
 namespace ringcast {
 namespace {
-
-constexpr double kCoverage = 0.9;
 
 struct ShippedGpu {
   const char* name;
@@ -26,42 +24,7 @@ constexpr std::array<ShippedGpu, 7> kGpus{{{"h100", "base", "dgx-h100"},
                                            {"b200", "base", "dgx-b200"},
                                            {"gb200", "b200", "gb200-nvl72"}}};
 
-struct Residual {
-  double size;  // Of the logarithmic error.
-  double attention_share;
-};
-
-struct Widths {
-  double attention;
-  double overhead;
-  [[nodiscard]] double at(double attention_share) const {
-    return attention * attention_share + overhead * (1 - attention_share);
-  }
-};
-
-// Of the pairs that cover nine residuals in ten, the one whose ranges are narrowest in proportion.
-Widths fit_widths(const std::vector<Residual>& residuals) {
-  Widths best{};
-  double narrowest = std::numeric_limits<double>::max();
-  for (int ratio = 1; ratio <= 12; ++ratio) {
-    const Widths shape{1, 1.0 * ratio};
-    std::vector<double> scaled;
-    double log_width = 0;
-    for (const Residual& residual : residuals) {
-      scaled.push_back(residual.size / shape.at(residual.attention_share));
-      log_width +=
-          std::log(shape.at(residual.attention_share)) / static_cast<double>(residuals.size());
-    }
-    const double scale = quantile(scaled, kCoverage);
-    if (log_width + std::log(scale) >= narrowest) continue;
-    narrowest = log_width + std::log(scale);
-    best = {scale, scale * ratio};
-  }
-  return best;
-}
-
-}  // namespace
-
+// Every CSV of a folder, in the order of their names.
 Measurements read_folder(const std::filesystem::path& folder) {
   std::set<std::filesystem::path> files;
   std::error_code absent;
@@ -73,50 +36,55 @@ Measurements read_folder(const std::filesystem::path& folder) {
   return all;
 }
 
-ShippedFit::ShippedFit(const std::filesystem::path& calibration_folder, bool cross_validates)
-    : folder_(calibration_folder),
-      cross_validates_(cross_validates),
-      priors_(Profile::shipped("priors")) {
+}  // namespace
+
+ShippedFit::ShippedFit(const std::filesystem::path& calibration_folder)
+    : folder_(calibration_folder), priors_(Profile::shipped("priors")), study_(priors_) {
   for (const ShippedGpu& gpu : kGpus) {
     const auto parent = profiles_.find(gpu.parent);
     Profile& profile = profiles_[gpu.name] =
         parent == profiles_.end() ? priors_ : parent->second.inherited();
     profile.extend(gpu.name);
     changes_[gpu.name].extend(gpu.parent);
-    fit_gpu(gpu.name);
+    fit_gpu(gpu.name, gpu.cluster);
   }
   changes_[""].extend("priors");
-  if (cross_validates) {
-    kernels.insert(kernels.begin(), {"All of our own", summarise_errors(own_kernel_errors_)});
-    study_largest_log("h100", "xxr01");
-    study_largest_log("a100-ndv4", "echo-ndv4");
-  }
+  kernels.insert(kernels.begin(), {"All of our own", summarise_errors(own_kernel_errors_)});
+  study_largest_log("h100", "xxr01");
+  study_largest_log("a100-ndv4", "echo-ndv4");
+  study_unseen_kinds();
+  study_other_gpus();
   fit_runs();
 }
 
-void ShippedFit::fit_gpu(const std::string& gpu) {
-  const Measurements measured = read_folder(folder_ / "measurements" / gpu);
-  const auto* entry = std::find_if(kGpus.begin(), kGpus.end(),
-                                   [&](const ShippedGpu& known) { return known.name == gpu; });
-  fit_probes(measured.probes, load_cluster({"cluster", entry->cluster}).gpu, changes_[gpu]);
-  profiles_[gpu].overlay(changes_[gpu]);
+void ShippedFit::fit_gpu(const std::string& gpu, const std::string& cluster) {
+  Timings& timed = timings_[gpu];
+  timed.measured = read_folder(folder_ / "measurements" / gpu);
+  const ProbeFit probed = fit_probes(timed.measured.probes, load_cluster({"cluster", cluster}).gpu);
+  invariant(probed.flagged.empty(), "the shipped probes are those of a working GPU");
+  adopt({{gpu, probed.changes}});
 
-  const std::vector<MeasuredRun> timings = resolve_runs(measured.runs);
-  const std::vector<Observation> observations = observe_kernels(timings, profiles_);
-  if (cross_validates_) study_kernels(gpu, observations);
-  fit_stage(observations);
-  fit_stage(observe_collectives(measured.collectives));
+  timed.runs = resolve_runs(timed.measured.runs);
+  timed.kernels = observe_kernels(timed.runs, profiles_);
+  score_kernels(gpu, fit_timings(timed.kernels));
+  timed.collectives = observe_collectives(timed.measured.collectives);
+  fit_timings(timed.collectives);
 }
 
-void ShippedFit::fit_stage(const std::vector<Observation>& observations) {
-  Fit fitted = fit(observations, profiles_);
-  for (const auto& [gpu, changed] : fitted.changes) changes_[gpu].overlay(changed);
-  profiles_ = std::move(fitted.profiles);
+std::vector<double> ShippedFit::fit_timings(const std::vector<Observation>& observations) {
+  std::vector<double> errors = held_out_errors(observations, profiles_);
+  adopt(fit(observations, profiles_).changes);
+  adopt(domains_of(observations, errors));
+  return errors;
 }
 
-void ShippedFit::study_kernels(const std::string& gpu,
-                               const std::vector<Observation>& observations) {
-  const std::vector<double> errors = held_out_errors(observations, profiles_);
+void ShippedFit::adopt(const Profiles& changes) {
+  for (const auto& [gpu, changed] : changes) changes_[gpu].overlay(changed);
+  apply_changes(changes, profiles_);
+}
+
+void ShippedFit::score_kernels(const std::string& gpu, const std::vector<double>& errors) {
+  const std::vector<Observation>& observations = timings_.at(gpu).kernels;
   std::map<std::string, std::vector<double>> by_source;
   for (std::size_t i = 0; i < errors.size(); ++i) {
     const bool published = observations[i].published;
@@ -154,61 +122,32 @@ void ShippedFit::study_largest_log(const std::string& folder, const std::string&
 void ShippedFit::fit_runs() {
   const std::vector<MeasuredRun> measured =
       resolve_runs(read_folder(folder_ / "measurements" / "published").runs);
-  const std::vector<Observation> observations = observe_runs(measured, profiles_);
-  const Profiles before = profiles_;
-  fit_stage(observations);
-  std::map<std::string, Profiles> by_group;
-  if (cross_validates_) by_group = fit_leaving_out_folds(observations, before, profiles_);
-
-  std::vector<PassPrediction> predictions;
   for (const MeasuredRun& run : measured) {
-    predictions.push_back(
-        run.predict_with((cross_validates_ ? by_group.at(run.group) : profiles_).at(run.gpu())));
-  }
-  fit_ranges(measured, predictions);
-  std::vector<ScoredRow> rows;
-  for (std::size_t i = 0; i < measured.size(); ++i)
-    rows.push_back(score(measured[i], predictions[i]));
-  runs = summarise_rows(std::move(rows));
-}
-
-// Each group's ranges are scored with widths from the other groups' residuals.
-void ShippedFit::fit_ranges(const std::vector<MeasuredRun>& measured,
-                            std::vector<PassPrediction>& held_out) {
-  std::vector<Residual> residuals;
-  for (std::size_t i = 0; i < measured.size(); ++i) {
-    const PassPrediction& pass = held_out[i];
-    residuals.push_back(
-        {std::abs(std::log(measured[i].time_ratio(pass.time, pass.rate_per_gpu))),
-         pass.breakdown[static_cast<std::size_t>(Activity::attention)] / pass.time});
-  }
-  std::map<std::string, Widths> by_group;
-  std::map<std::string, int> largest;
-  for (std::size_t i = 0; i < measured.size(); ++i) {
-    const auto [widths, is_new] = by_group.try_emplace(measured[i].group);
-    if (is_new) {
-      std::vector<Residual> others;
-      for (std::size_t j = 0; j < measured.size(); ++j) {
-        if (measured[j].group != measured[i].group) others.push_back(residuals[j]);
-      }
-      widths->second = fit_widths(others);
+    const Profile& own = changes_[run.gpu()];
+    const double gpus = run.scenario.machine.gpus;
+    if (own.parameters().contains("error.largest_job") &&
+        own.at("error.largest_job").value >= gpus) {
+      continue;
     }
-    const double factor = std::exp(widths->second.at(residuals[i].attention_share));
-    held_out[i].low_time = held_out[i].time / factor;
-    held_out[i].high_time = held_out[i].time * factor;
-    int& most = largest[measured[i].gpu()];
-    most = std::max(most, measured[i].scenario.machine.gpus);
+    Profile largest;
+    largest.set("error.largest_job", {gpus, Basis::published, "the largest run fitted"});
+    adopt({{run.gpu(), largest}});
   }
-
-  const Widths widths = fit_widths(residuals);
-  const std::string source =
-      fmt::format("residuals of {} runs that the fit left out", measured.size());
-  changes_[""].set("error.attention", {widths.attention, Basis::published, source});
-  changes_[""].set("error.overhead", {widths.overhead, Basis::published, source});
-  for (const auto& [gpu, gpus] : largest) {
-    changes_[gpu].set("error.largest_job",
-                      {1.0 * gpus, Basis::published, "the largest run fitted"});
+  const Profiles before = profiles_;
+  // Published kernel figures come from short benchmarks of other builds, so published runs may
+  // refine them. What we timed ourselves stays.
+  const std::vector<Observation> observations = observe_runs(measured, before, Basis::published);
+  adopt(fit(observations, before).changes);
+  std::map<std::string, Profiles> by_group = fit_leaving_out_folds(observations, before, profiles_);
+  // The widths come from these very runs, so their domains need no error of their own.
+  adopt(domains_of(observations, {}));
+  for (auto& [group, profiles] : by_group) {
+    std::vector<Observation> others = observations;
+    std::erase_if(others,
+                  [&, &group = group](const Observation& row) { return row.fold == group; });
+    apply_changes(domains_of(others, {}), profiles);
   }
+  fit_ranges(measured, before, by_group);
 }
 
 void ShippedFit::write_profiles() const {

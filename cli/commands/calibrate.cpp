@@ -4,6 +4,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/commands/measurement_files.hpp"
+#include "cli/progress_line.hpp"
 #include "cli/save_files.hpp"
 #include "sim/support/text.hpp"
 
@@ -20,10 +21,21 @@ std::string calibration_text(const Calibration& calibration, const std::string& 
   for (const auto& [name, parameter] : calibration.profile.parameters()) {
     values.push_back({name, fmt::format("{:.4g}", parameter.value)});
   }
+  const auto names = [](const std::set<std::string>& all) {
+    return list_words({all.begin(), all.end()}, "and");
+  };
   std::string text = format_table(values) + "\n" + format_table(errors) + "\n";
   if (!calibration.undetermined.empty()) {
     text += fmt::format("The data cannot determine these, so they keep their shipped values: {}.\n",
-                        list_words(calibration.undetermined, "and"));
+                        names(calibration.undetermined));
+  }
+  if (!calibration.at_bounds.empty()) {
+    text += fmt::format(
+        "These stopped at a physical bound, so the rows ask for more than they can explain: {}.\n",
+        names(calibration.at_bounds));
+  }
+  for (const auto& [place, reason] : calibration.flagged) {
+    text += fmt::format("{} is left out: {}.\n", place, reason);
   }
   for (const std::string& note : calibration.notes) text += note + "\n";
   return text + fmt::format("Wrote {}. Use it with --cluster {} --profile {}\n", output,
@@ -31,9 +43,11 @@ std::string calibration_text(const Calibration& calibration, const std::string& 
 }
 
 std::string run_calibrate(const Arguments& arguments) {
+  ProgressLine progress;
   const std::string& output = arguments.value("output");
   const auto files = measurement_files(arguments);
-  const Calibration calibration = calibrate(files, arguments.settings(), given_op(arguments));
+  const Calibration calibration = calibrate(files, arguments.settings(), given_op(arguments),
+                                            progress.counting("fits of this stage"));
   save_file(output, calibration.profile.to_text());
   return arguments.has("json") ? json_text(to_json(calibration))
                                : calibration_text(calibration, output);

@@ -3,22 +3,24 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands/commands.hpp"
+#include "cli/commands/evidence_text.hpp"
+#include "cli/progress_line.hpp"
 
 namespace ringcast::cli {
 namespace {
 
 std::string run_collective(const Arguments& arguments) {
+  const ProgressLine progress;
   const CollectivePrediction result =
       predict_collective(arguments.settings(), arguments.setting("op"), arguments.setting("bytes"));
   if (arguments.has("json")) return json_text(to_json(result));
-  std::string text = fmt::format(
-      "{} of {} on {} x {}: {}\nalgbw {:.1f} GB/s, busbw {:.1f} GB/s\n", name_of(result.kind),
-      describe(result.size), result.gpus, result.cluster, describe(result.time),
-      result.algorithm_bandwidth().value / 1e9, result.bus_bandwidth().value / 1e9);
-  for (const Evidence& item : result.evidence) {
-    text += fmt::format("{}: {} ({})\n", item.topic, name_of(item.basis), item.source);
-  }
-  return text;
+  return fmt::format(
+      "{} of {} on {} x {}, with NCCL 2.{}\n{}\nalgbw {:.1f} GB/s, busbw {:.1f} GB/s\n"
+      "It takes {} (90% range: {}).\n",
+      name_of(result.kind), describe(result.size), result.gpus, result.cluster, result.nccl_minor,
+      format_table(evidence_rows({result.evidence}), 2), result.algorithm_bandwidth().value / 1e9,
+      result.bus_bandwidth().value / 1e9, describe(result.time),
+      range_text(result.low_time(), result.high_time()));
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ std::vector<Option> prediction_file_options() {
 }
 
 Prediction predict_with_files(const Arguments& arguments, const Scenario& scenario,
-                              const Schedule* stored) {
+                              const Progress& progress, const Schedule* stored) {
   for (const char* name : {"trace-ranks", "measured"}) {
     if (arguments.has(name) && !arguments.has("trace"))
       throw InputError("--{} needs --trace", name);
@@ -84,7 +84,8 @@ Prediction predict_with_files(const Arguments& arguments, const Scenario& scenar
   if (arguments.has("schedule-out")) texts["schedule-out"] = schedule_json(scenario, shown());
   if (arguments.has("trace")) texts["trace"] = trace_text(arguments, scenario, shown());
 
-  Prediction prediction = stored != nullptr ? predict(scenario, *stored) : predict(scenario);
+  Prediction prediction =
+      stored != nullptr ? predict(scenario, *stored) : predict(scenario, {.progress = progress});
   if (stored != nullptr) {
     prediction.notes.push_back(
         fmt::format("The operations are those of {}, whatever strategy it names.",

@@ -15,6 +15,6 @@ void write_report(const Arguments& arguments, std::string_view command, const Js
 // the `stored` schedule.
 std::vector<Option> prediction_file_options();
 Prediction predict_with_files(const Arguments& arguments, const Scenario& scenario,
-                              const Schedule* stored = nullptr);
+                              const Progress& progress, const Schedule* stored = nullptr);
 
 }  // namespace ringcast::cli

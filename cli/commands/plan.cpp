@@ -4,8 +4,10 @@
 #include <set>
 
 #include "cli/commands/commands.hpp"
+#include "cli/commands/evidence_text.hpp"
 #include "cli/commands/outputs.hpp"
 #include "cli/commands/step_text.hpp"
+#include "cli/progress_line.hpp"
 #include "cli/table.hpp"
 #include "sim/planning/launch.hpp"
 #include "sim/support/text.hpp"
@@ -14,7 +16,6 @@ namespace ringcast::cli {
 namespace {
 
 constexpr int kPlansShown = 5;
-constexpr std::size_t kRejectionsShown = 8;
 
 std::vector<Option> planning_options() {
   return {{"--longest", "find the longest sequence that fits"},
@@ -44,9 +45,10 @@ std::string plan_table(const Plan& plan, const PlanOptions& options) {
                     i > 0 && plan.is_tied(prediction) ? "tied" : ""});
   }
   std::string text = format_table(rows, 2) + "\n";
-  const Prediction& first = search.plans.front();
-  text += fmt::format("The first should take {} to {}; a plan inside that range is tied with it.\n",
-                      describe(first.total.low_time), describe(first.total.high_time));
+  const auto is_tied = [&](const Row& row) { return !row.back().empty(); };
+  if (std::any_of(rows.begin(), rows.end(), is_tied)) {
+    text += "A tied plan differs from the first by less than that difference's own error.\n";
+  }
   if (!search.pruned.empty()) {
     text += fmt::format(
         "{} of {} legal splits were pruned by a lower bound: each takes at least {}.{}\n",
@@ -54,8 +56,6 @@ std::string plan_table(const Plan& plan, const PlanOptions& options) {
         search.ranked < std::ssize(search.plans) ? " They may beat plans marked -; see --top."
                                                  : "");
   }
-  text += first.bottleneck + "\n";
-  for (const std::string& note : first.notes) text += "Note: " + note + "\n";
   return text;
 }
 
@@ -69,63 +69,85 @@ std::string launch_text(const Plan& plan) {
   return text;
 }
 
-// One for each strategy first, so that many of one kind do not crowd out the rest.
-std::string rejections_text(const std::vector<Rejection>& rejected) {
+// With no plan to show, one reason for each strategy is the answer.
+std::string rejections_text(const Search& search, bool all) {
   std::set<Choices::value_type> strategies;
-  std::vector<std::string> lines;
-  auto others = lines;
-  for (const auto& [choices, reason] : rejected) {
+  std::string text;
+  std::size_t shown = 0;
+  // The last reasons of a strategy are about memory, and say more than its illegal degrees.
+  for (auto rejection = search.rejected.rbegin(); rejection != search.rejected.rend();
+       ++rejection) {
+    const auto& [choices, reason] = *rejection;
     const bool is_new = choices.empty() || strategies.insert(choices.front()).second;
-    (is_new ? lines : others)
-        .push_back(fmt::format("  {}{}{}\n", describe(choices), choices.empty() ? "" : "\n      ",
-                               reason));
+    if (!all && !(is_new && search.plans.empty())) continue;
+    text.insert(
+        0, fmt::format("  {}{}{}\n", describe(choices), choices.empty() ? "" : "\n      ", reason));
+    ++shown;
   }
-  if (rejected.size() <= kRejectionsShown) lines.insert(lines.end(), others.begin(), others.end());
-  std::string text = lines.empty() ? "" : "\nRejected\n";
-  for (const std::string& line : lines) text += line;
-  if (lines.size() < rejected.size()) {
-    text += fmt::format("  and {} more, which --json lists.\n", rejected.size() - lines.size());
+  if (shown > 0) text = "Rejected\n" + text;
+  if (shown < search.rejected.size()) {
+    text += fmt::format("{}{} splits are illegal or too large; --rejected says why.\n",
+                        search.rejected.size() - shown, shown > 0 ? " more" : "");
   }
   return text;
 }
 
-std::string plan_text(const Plan& plan, const PlanOptions& options) {
-  std::string text = plan.answer.empty() ? "" : plan.answer + "\n\n";
-  if (!plan.search.plans.empty()) {
-    const Scenario& scenario = plan.search.plans.front().scenario;
-    const Job& job = scenario.job;
-    text += fmt::format(
-        "{} tokens in all, {} mask, {}:{} heads of {}, one layer forward and backward\n"
-        "{} x {} ({}), {} with {}; attention may use {} of each GPU\n\n",
-        describe_tokens(job.mask.tokens), name_of(job.mask.kind), job.shape.heads,
-        job.shape.kv_heads, job.shape.head_dim, scenario.machine.gpus,
-        scenario.machine.cluster.gpu.name, scenario.machine.cluster.name,
-        name_of(job.implementation), name_of(job.kernel), describe(plan.memory_limit));
-    text += plan_table(plan, options);
+std::string plan_heading(const Plan& plan) {
+  const Scenario& scenario = plan.search.plans.front().scenario;
+  const Job& job = scenario.job;
+  return fmt::format(
+      "{} tokens in all, {} mask, {}:{} heads of {}, one layer forward and backward\n"
+      "{} x {} ({}), {} with {} and NCCL {}; attention may use {} of each GPU\n\n",
+      describe_tokens(job.mask.tokens), describe_mask(job), job.shape.heads, job.shape.kv_heads,
+      job.shape.head_dim, scenario.machine.gpus, scenario.machine.cluster.gpu.name,
+      scenario.machine.cluster.name, name_of(job.implementation), name_of(job.kernel),
+      scenario.machine.nccl_version(), describe(plan.memory_limit));
+}
+
+std::string plan_text(const Plan& plan, const PlanOptions& options, bool lists_rejections) {
+  const std::string rejections = rejections_text(plan.search, lists_rejections);
+  if (plan.search.plans.empty()) {
+    std::string text = rejections + "\n";
+    for (const std::string& note : plan.notes) text += note + "\n";
+    return text;
   }
-  for (const std::string& note : plan.notes) text += note + "\n";
-  if (!plan.search.plans.empty()) text += launch_text(plan) + step_text(plan.step);
-  return text + rejections_text(plan.search.rejected);
+  const Prediction& first = plan.search.plans.front();
+  std::vector<Row> facts = evidence_rows(first.evidence);
+  for (const auto* notes : {&first.notes, &plan.notes}) {
+    for (const std::string& note : *notes) facts.push_back({"Note", note});
+  }
+  return plan_heading(plan) + plan_table(plan, options) + rejections + "\n" +
+         format_table(facts, 2) + step_text(plan.step) + launch_text(plan) +
+         fmt::format("\n{}\nThe fastest split is {}: {} a layer (90% range: {}).\n",
+                     first.bottleneck, describe(first.scenario.job.split),
+                     describe(first.total.time),
+                     range_text(first.total.low_time, first.total.high_time)) +
+         (plan.answer.empty() ? "" : plan.answer + "\n");
 }
 
 std::string run_plan(const Arguments& arguments) {
+  ProgressLine progress;
   Settings settings = arguments.settings();
   for (const Option& option : planning_options()) {
     const std::string name = option.flags.substr(2);
     if (arguments.has(name)) settings.set(name, arguments.value(name));
   }
-  const PlanOptions options = PlanOptions::take_from(settings);
+  PlanOptions options = PlanOptions::take_from(settings);
+  options.progress = progress.counting(options.target ? "choices tried" : "splits tried");
   const Plan plan = make_plan(settings, options);
   const Json json = to_json(plan);
   write_report(arguments, "plan", json);
-  return arguments.has("json") ? json_text(json) : plan_text(plan, options);
+  return arguments.has("json") ? json_text(json)
+                               : plan_text(plan, options, arguments.has("rejected"));
 }
 
 }  // namespace
 
 Command plan_command() {
   std::vector<Option> options = planning_options();
-  options.insert(options.end(), {scenario_file(), report_option()});
+  options.insert(options.end(), {{"--rejected", "list every rejected split, with its reason"},
+                                 scenario_file(),
+                                 report_option()});
   return {"plan", "The fastest split that fits, and how to launch it.", options, run_plan};
 }
 

@@ -4,6 +4,7 @@
 #include "cli/commands/outputs.hpp"
 #include "cli/commands/prediction_text.hpp"
 #include "cli/commands/step_text.hpp"
+#include "cli/progress_line.hpp"
 #include "cli/table.hpp"
 #include "sim/planning/sensitivity.hpp"
 
@@ -28,13 +29,15 @@ std::string sensitivity_text(const Sensitivity& sensitivity) {
 }
 
 std::string run_predict(const Arguments& arguments) {
-  const Prediction prediction = predict_with_files(arguments, resolve(arguments.settings()));
+  ProgressLine progress;
+  const Prediction prediction = predict_with_files(arguments, resolve(arguments.settings()),
+                                                   progress.in_percent("simulated"));
   const std::optional<StepEstimate> step = estimate_step(prediction);
   std::optional<Sensitivity> sensitivity;
   if (arguments.has("explain")) sensitivity = find_sensitivity(prediction);
   if (!arguments.has("json")) {
     return prediction_text(prediction) + (sensitivity ? sensitivity_text(*sensitivity) : "") +
-           step_text(step);
+           step_text(step) + answer_text(prediction);
   }
   Json json = to_json(prediction, step);
   if (sensitivity) json["explain"] = to_json(*sensitivity);

@@ -1,7 +1,6 @@
 #include "cli/commands/prediction_text.hpp"
 
-#include "cli/table.hpp"
-#include "sim/support/text.hpp"
+#include "cli/commands/evidence_text.hpp"
 
 namespace ringcast::cli {
 namespace {
@@ -18,7 +17,7 @@ std::string heading(const Scenario& scenario) {
     text += fmt::format(" on {} keys", describe_tokens(job.mask.kv_tokens));
   }
   if (shape.batch > 1) text += fmt::format(" x {}", shape.batch);
-  text += fmt::format(", {} mask, {}:{} heads of {}", name_of(job.mask.kind), shape.heads,
+  text += fmt::format(", {} mask, {}:{} heads of {}", describe_mask(job), shape.heads,
                       shape.kv_heads, shape.head_dim);
   if (shape.v_head_dim != shape.head_dim) text += fmt::format("/{}", shape.v_head_dim);
   text += fmt::format(", one layer\n{} x {} ({}), ", scenario.machine.gpus, cluster.gpu.name,
@@ -26,7 +25,9 @@ std::string heading(const Scenario& scenario) {
   if (scenario.machine.gpus > 1) {
     text += fmt::format("{}, {} with ", describe(job.split), name_of(job.implementation));
   }
-  return text + fmt::format("{}\n\n", name_of(job.kernel));
+  text += name_of(job.kernel);
+  if (scenario.machine.gpus > 1) text += " and NCCL " + scenario.machine.nccl_version();
+  return text + "\n\n";
 }
 
 std::string pass_table(const Prediction& prediction) {
@@ -43,9 +44,7 @@ std::string pass_table(const Prediction& prediction) {
   const std::size_t packs = prediction.scenario.packs.size();
   add(packs > 1 ? fmt::format("Time, mean of {} packs", packs) : "Time",
       [](const auto& pass) { return describe(pass.time); });
-  add("  90% range", [](const auto& pass) {
-    return fmt::format("{:.4g}-{:.4g} ms", to_ms(pass.low_time), to_ms(pass.high_time));
-  });
+  add("  90% range", [](const auto& pass) { return range_text(pass.low_time, pass.high_time); });
   if (packs > 1) {
     add("  median pack", [](const auto& pass) { return describe(pass.median_time); });
     add("  95th percentile pack", [](const auto& pass) { return describe(pass.tail_time); });
@@ -73,8 +72,9 @@ std::string facts(const Prediction& prediction) {
                              prediction.fits ? "fits" : "DOES NOT FIT",
                              describe(prediction.total.peak_memory), describe(capacity))}};
   if (scenario.machine.gpus > 1) {
-    const double padding = prediction.padded_tokens - static_cast<double>(scenario.job.mask.tokens);
-    rows.push_back({"Efficiency", "against the same kernel on the whole problem on one GPU"});
+    const double padding =
+        prediction.padded_tokens - scenario.batch_tokens() / scenario.job.shape.batch;
+    rows.push_back({"Efficiency", "against the same kernel on one GPU"});
     if (const auto& link = prediction.total.busiest_link) {
       rows.push_back(
           {"Busiest link", fmt::format("{}: {}, {} busy", link->name, describe(link->bytes),
@@ -82,19 +82,12 @@ std::string facts(const Prediction& prediction) {
     }
     rows.push_back({"Imbalance", fmt::format("the busiest rank computes {:.3f} times the mean",
                                              prediction.imbalance)});
-    rows.push_back({"Padding", fmt::format("{:.0f} tokens ({})", std::abs(padding),
-                                           percent(std::abs(padding) / prediction.padded_tokens))});
+    if (std::abs(padding) >= 0.5)
+      rows.push_back(
+          {"Padding", fmt::format("{:.0f} tokens ({})", std::abs(padding),
+                                  percent(std::abs(padding) / prediction.padded_tokens))});
   }
-  for (const Basis basis : all_of<Basis>()) {
-    std::vector<std::string> topics;
-    for (const Evidence& item : prediction.evidence) {
-      if (item.basis == basis) topics.push_back(item.topic);
-    }
-    constexpr auto kLabels = name_list("Measured", "Published fit", "Assumed");
-    if (topics.empty()) continue;
-    rows.push_back(
-        {std::string(kLabels.at(static_cast<std::size_t>(basis))), list_words(topics, "and")});
-  }
+  for (Row& row : evidence_rows(prediction.evidence)) rows.push_back(std::move(row));
   for (const std::string& note : prediction.notes) rows.push_back({"Note", note});
   return format_table(rows, 2);
 }
@@ -102,8 +95,14 @@ std::string facts(const Prediction& prediction) {
 }  // namespace
 
 std::string prediction_text(const Prediction& prediction) {
-  return heading(prediction.scenario) + pass_table(prediction) + "\n" + facts(prediction) + "\n" +
-         prediction.bottleneck + "\n";
+  return heading(prediction.scenario) + pass_table(prediction) + "\n" + facts(prediction);
+}
+
+std::string answer_text(const Prediction& prediction) {
+  const PassPrediction& total = prediction.total;
+  return fmt::format("\n{}\nOne layer takes {} {} (90% range: {}).\n", prediction.bottleneck,
+                     describe(total.time), prediction.backward ? "forward and backward" : "forward",
+                     range_text(total.low_time, total.high_time));
 }
 
 }  // namespace ringcast::cli

@@ -3,6 +3,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/commands/outputs.hpp"
 #include "cli/commands/prediction_text.hpp"
+#include "cli/progress_line.hpp"
 #include "sim/replay/schedule_json.hpp"
 #include "sim/support/files.hpp"
 
@@ -10,11 +11,13 @@ namespace ringcast::cli {
 namespace {
 
 std::string run_replay(const Arguments& arguments) {
+  const ProgressLine progress;
   const std::string& path = arguments.value("schedule");
   const StoredSchedule stored = parse_schedule(read_text(path), path, arguments.settings());
   const Prediction prediction =
-      predict_with_files(arguments, stored.scenario, stored.schedule.get());
-  return arguments.has("json") ? json_text(to_json(prediction)) : prediction_text(prediction);
+      predict_with_files(arguments, stored.scenario, {}, stored.schedule.get());
+  return arguments.has("json") ? json_text(to_json(prediction))
+                               : prediction_text(prediction) + answer_text(prediction);
 }
 
 }  // namespace

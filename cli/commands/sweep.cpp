@@ -1,12 +1,12 @@
 #include "sim/planning/sweep.hpp"
 
-#include <unistd.h>
-
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands/commands.hpp"
+#include "cli/commands/evidence_text.hpp"
 #include "cli/commands/outputs.hpp"
+#include "cli/progress_line.hpp"
 #include "cli/table.hpp"
 #include "sim/planning/rows.hpp"
 #include "sim/support/text.hpp"
@@ -14,26 +14,71 @@
 namespace ringcast::cli {
 namespace {
 
-// Only on a terminal, where the line can be written over and then cleared.
-void show_progress(std::size_t done, std::size_t all) {
-  fmt::print(stderr, "\r\033[K{}", done < all ? fmt::format("{} of {} points", done, all) : "");
-}
-
 Row figures_of(const SweepPoint& point, bool with_steps) {
   const Prediction& prediction = *point.prediction;
   const auto rate = [](const PassPrediction& pass) {
     return fmt::format("{:.1f}", to_tflops(pass.rate_per_gpu));
   };
-  Row row{describe(prediction.total.time), rate(prediction.forward),
+  Row row{describe(prediction.total.time),
+          range_text(prediction.total.low_time, prediction.total.high_time),
+          rate(prediction.forward),
           prediction.backward ? rate(*prediction.backward) : "-",
-          percent(prediction.total.scaling_efficiency), describe(prediction.total.peak_memory)};
+          percent(prediction.total.scaling_efficiency),
+          describe(prediction.total.peak_memory)};
   if (with_steps) row.push_back(point.step ? describe(point.step->time) : "-");
-  if (!prediction.fits) {
-    row.emplace_back("does not fit");
-  } else if (point.step && !point.step->fits) {
-    row.emplace_back("the step does not fit");
-  }
   return row;
+}
+
+// Reasons and notes, each printed once below the table.
+class Footnotes {
+ public:
+  std::string mark_for(const std::string& text) {
+    const auto number = std::find(texts_.begin(), texts_.end(), text) - texts_.begin();
+    if (number == std::ssize(texts_)) texts_.push_back(text);
+    return fmt::format("[{}]", number + 1);
+  }
+  [[nodiscard]] std::string text() const {
+    std::string lines;
+    for (std::size_t i = 0; i < texts_.size(); ++i)
+      lines += fmt::format("[{}] {}\n", i + 1, texts_[i]);
+    return lines;
+  }
+
+ private:
+  std::vector<std::string> texts_;
+};
+
+std::string remarks_on(const Sweep& sweep, const SweepPoint& point, Footnotes& footnotes) {
+  std::string remarks = !point.prediction->fits           ? "does not fit"
+                        : point.step && !point.step->fits ? "the step does not fit"
+                                                          : "";
+  for (const std::string& note : sweep.own_notes(point)) {
+    remarks += (remarks.empty() ? "" : " ") + footnotes.mark_for(note);
+  }
+  return remarks;
+}
+
+// What the points rest on, besides timings that cover them.
+std::string doubts_text(const Sweep& sweep) {
+  std::vector<Evidence> doubts;
+  std::set<std::string> versions;
+  for (const SweepPoint& point : sweep.points) {
+    if (!point.prediction) continue;
+    const Machine& machine = point.prediction->scenario.machine;
+    if (machine.gpus > 1) versions.insert(machine.nccl_version());
+    for (const Evidence& item : point.prediction->evidence) {
+      const auto same = [&](const Evidence& other) {
+        return other.topic == item.topic && other.basis == item.basis;
+      };
+      if (item.basis < Basis::extrapolated || std::any_of(doubts.begin(), doubts.end(), same))
+        continue;
+      doubts.push_back({item.topic, item.basis});
+    }
+  }
+  std::vector<Row> rows = evidence_rows(doubts);
+  for (Row& row : rows) row[0] += " at some points";
+  if (!versions.empty()) rows.insert(rows.begin(), {"NCCL", name_some(versions)});
+  return rows.empty() ? "" : format_table(rows, 2) + "\n";
 }
 
 std::string sweep_text(const Sweep& sweep, bool replanned) {
@@ -44,29 +89,27 @@ std::string sweep_text(const Sweep& sweep, bool replanned) {
   for (const Axis& axis : sweep.axes) rows[0].push_back(axis.key);
   if (replanned) rows[0].emplace_back("best split");
   const std::size_t text_columns = rows[0].size();
-  rows[0].insert(rows[0].end(),
-                 {"layer time", "forward TFLOP/s", "backward", "efficiency", "memory"});
+  rows[0].insert(rows[0].end(), {"layer time", "90% range", "forward TFLOP/s", "backward",
+                                 "efficiency", "memory"});
   if (with_steps) rows[0].emplace_back("step estimate");
 
-  std::vector<std::string> reasons;
+  Footnotes footnotes;
   for (const SweepPoint& point : sweep.points) {
     Row& row = rows.emplace_back();
     for (const auto& [key, value] : point.values) row.push_back(excerpt(value));
-    if (point.prediction) {
-      if (replanned) row.push_back(describe(point.prediction->scenario.job.split));
-      for (std::string& cell : figures_of(point, with_steps)) row.push_back(std::move(cell));
+    if (!point.prediction) {
+      row.push_back("see " + footnotes.mark_for(point.reason));
       continue;
     }
-    const auto number = std::find(reasons.begin(), reasons.end(), point.reason) - reasons.begin();
-    if (number == std::ssize(reasons)) reasons.push_back(point.reason);
-    row.push_back(fmt::format("see [{}]", number + 1));
+    if (replanned) row.push_back(describe(point.prediction->scenario.job.split));
+    for (std::string& cell : figures_of(point, with_steps)) row.push_back(std::move(cell));
+    row.push_back(remarks_on(sweep, point, footnotes));
   }
-  std::string below;
-  for (std::size_t i = 0; i < reasons.size(); ++i)
-    below += fmt::format("[{}] {}\n", i + 1, reasons[i]);
+  std::string below = footnotes.text();
   for (const std::string& note : sweep.notes) below += note + "\n";
   for (const BreakEven& item : sweep.break_even) below += item.sentence + "\n";
-  return format_table(rows, text_columns) + (below.empty() ? "" : "\n" + below);
+  return doubts_text(sweep) + format_table(rows, text_columns) +
+         (below.empty() ? "" : "\n" + below);
 }
 
 std::string run_sweep_command(const Arguments& arguments) {
@@ -75,9 +118,12 @@ std::string run_sweep_command(const Arguments& arguments) {
   SweepOptions options{.replan = arguments.has("plan")};
   for (const std::string& text : arguments.values("vary")) options.axes.push_back(parse_axis(text));
   if (arguments.has("break-even")) options.break_even = arguments.value("break-even");
-  if (isatty(STDERR_FILENO) != 0) options.progress = show_progress;
 
-  const Sweep sweep = run_sweep(arguments.settings(), options);
+  const Sweep sweep = [&] {
+    ProgressLine progress;
+    options.progress = progress.counting("points");
+    return run_sweep(arguments.settings(), options);
+  }();
   if (arguments.has("report")) write_report(arguments, "sweep", to_json(sweep));
   if (arguments.has("json")) return json_text(to_json(sweep));
   if (!arguments.has("csv")) return sweep_text(sweep, options.replan);

@@ -4,6 +4,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/commands/measurement_files.hpp"
 #include "cli/commands/outputs.hpp"
+#include "cli/progress_line.hpp"
 
 namespace ringcast::cli {
 namespace {
@@ -40,8 +41,9 @@ std::string validation_text(const Validation& validation) {
 }
 
 std::string run_validate(const Arguments& arguments) {
-  const Validation validation =
-      validate(measurement_files(arguments), arguments.settings(), given_op(arguments));
+  ProgressLine progress;
+  const Validation validation = validate(measurement_files(arguments), arguments.settings(),
+                                         given_op(arguments), progress.counting("rows"));
   const Json json = to_json(validation);
   write_report(arguments, "validate", json);
   return arguments.has("json") ? json_text(json) : validation_text(validation);

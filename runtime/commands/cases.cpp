@@ -54,6 +54,10 @@ std::vector<Case> read_cases(const cli::Arguments& arguments,
       each.keys.overlay(common);
       settle(each.keys);
       each.scenario = resolve(each.keys);
+      if (each.scenario.job.indexer) {
+        throw each.keys.error("model", "",
+                              "has indexed attention, which the runtime cannot execute");
+      }
     } catch (const InputError& error) {
       if (std::string_view(error.what()).find(each.name) != std::string_view::npos) throw;
       throw InputError("{}: {}", each.name, error.what());

@@ -5,8 +5,7 @@
 
 #include "runtime/measure/points.hpp"
 #include "sim/support/random.hpp"
-#include "sim/support/shipped.hpp"
-#include "sim/workload/documents.hpp"
+#include "sim/workload/pack_source.hpp"
 
 namespace ringcast::runtime {
 namespace {
@@ -55,7 +54,7 @@ void draw_documents(Random& random, Index tokens, Settings& keys) {
   if (random.between(0, 2) > 0) {
     const Index ring = random.between(0, 1) == 0 ? 1 : Index{2} << random.between(0, 4);
     const std::string name = random.between(0, 1) == 0 ? "pile" : "prolong64k";
-    lengths = Histogram::parse(*find_shipped("histograms", name), name).fill(tokens * ring, random);
+    lengths = shipped_histogram(name).fill(tokens * ring, random);
     for (Index& length : lengths) length = ceil_div(length, ring);
   } else {
     const Index most = tokens / log_uniform(random, 1, 8);

@@ -35,7 +35,7 @@ int network_channels_per_peer(const Cluster& cluster, int minor, int ranks, int 
     return per_peer;
   }
   const int own_nics = power_of_two_from(1.0 * cluster.nics_per_node / cluster.gpus_per_node);
-  return std::max(minor >= 21 && 2 * ranks > 4 * channels ? 1 : 2, minor >= 21 ? own_nics : 1);
+  return std::max(minor >= 20 && 2 * ranks > 4 * channels ? 1 : 2, minor >= 21 ? own_nics : 1);
 }
 
 Communicator describe_communicator(const Cluster& cluster, int minor, Group group) {
@@ -70,18 +70,30 @@ Communicator describe_communicator(const Cluster& cluster, int minor, Group grou
   return result;
 }
 
+// The most of a message that one channel is given, as long as there are more to be had.
+Bytes widest_share(const Communicator& communicator) {
+  const Bytes chunk = communicator.local == LinkKind::nvlink ? kNvlinkChunk : kSmallChunk;
+  return communicator.nodes > 1 ? kSmallChunk : chunk * 32;
+}
+
 int channels_for(const Communicator& communicator, Bytes message) {
   int channels = communicator.channels_per_peer;
   while (channels > 1 && channels * communicator.group.size > communicator.channels) channels /= 2;
-  const Bytes chunk = communicator.local == LinkKind::nvlink ? kNvlinkChunk : kSmallChunk;
-  const Bytes widest_share = communicator.nodes > 1 ? kSmallChunk : chunk * 32;
-  while (channels < communicator.channels_per_peer && message > widest_share * channels) {
+  const Bytes share = widest_share(communicator);
+  while (channels < communicator.channels_per_peer && message > share * channels) {
     channels *= 2;
   }
   return channels;
 }
 
 }  // namespace
+
+SendChannels send_channels(const Cluster& cluster, int minor_version, Group group, Bytes message) {
+  const Communicator communicator = describe_communicator(cluster, minor_version, group);
+  const int used = channels_for(communicator, message);
+  if (used == communicator.channels_per_peer) return {used};
+  return {used, widest_share(communicator) * used};
+}
 
 NcclParameters NcclParameters::read(const Profile& profile) {
   const auto value = [&](std::string_view name) { return profile.at(name).value; };

@@ -52,6 +52,12 @@ struct Communicator {
   int channels_per_peer;
 };
 
+struct SendChannels {
+  int used;
+  std::optional<Bytes> doubles_above;  // Unless the send has all that one peer may.
+};
+SendChannels send_channels(const Cluster& cluster, int minor_version, Group group, Bytes message);
+
 class Nccl {
  public:
   Nccl(const NcclParameters& parameters, const Cluster& cluster, int minor_version)

@@ -70,6 +70,7 @@ class Pricer::Visitor {
     stream_through(2 * static_cast<double>(matmul.inner * matmul.columns));
     batch_.tasks.back().duration += to_ticks(flops / pricer_.matmul_rate_);
     batch_.tasks.back().boost = 0;
+    pricer_.usage_.products += flops / pricer_.matmul_rate_;
   }
 
   void operator()(const Exchange& exchange) {
@@ -81,8 +82,16 @@ class Pricer::Visitor {
       for (Receive& receive : std::span(batch_.receives).last(task.receives))
         receive.bytes = as_latent(receive.bytes);
     }
-    for (const Message& send : step_.messages_in(exchange.sends))
-      totals_.sent += as_latent(send.region.size);
+    const std::span<const Message> sends = step_.messages_in(exchange.sends);
+    Bytes sent;
+    for (const Message& send : sends) sent += as_latent(send.region.size);
+    totals_.sent += sent;
+    if (exchange.all_to_all) {
+      pricer_.usage_.of(CollectiveKind::alltoall).add(sent, exchange.communicator);
+    } else if (!sends.empty()) {
+      pricer_.usage_.of(CollectiveKind::sendrecv)
+          .add(as_latent(sends.front().region.size), exchange.communicator);
+    }
     for (const Message& receive : step_.messages_in(exchange.receives))
       totals_.received += as_latent(receive.region.size);
   }
@@ -94,6 +103,7 @@ class Pricer::Visitor {
     pricer_.nccl_.price(rank_, collective, transfer(1), batch_);
     const int members = collective.communicator.size;
     const Bytes size = std::max(collective.input.size, collective.output.size);
+    pricer_.usage_.of(collective.kind).add(size, collective.communicator);
     Bytes traded = size / members * (members - 1);
     if (collective.kind == CollectiveKind::sendrecv) traded = size;
     if (collective.kind == CollectiveKind::all_reduce) traded = traded * 2;
@@ -130,6 +140,7 @@ class Pricer::Visitor {
     const PricedKernel& kernel =
         pricer_.kernels_.at(size, [&] { return pricer_.price_kernel(size); });
     batch_.tasks.push_back(kernel.task);
+    pricer_.usage_.kernels += kernel.usage;
     reach(totals_.memory + kernel.workspace);
     totals_.pairs +=
         static_cast<double>(call.work->pairs) / (pricer_.block_sparse_ ? call.kv.k.heads : 1);
@@ -156,7 +167,9 @@ Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, i
                           cluster.gpu.architecture >= Architecture::hopper),
       forward_(cost_of(job, cluster, profile, Pass::forward)),
       backward_(cost_of(job, cluster, profile, Pass::backward)),
-      nccl_(nccl_under(job.implementation, profile), cluster, nccl_minor) {
+      nccl_(nccl_under(job.implementation, profile), cluster, nccl_minor),
+      batch_size_(job.shape.batch),
+      job_speed_(job.split.gpus() > 1 ? profile.at("gpu.job_speed").value : 1) {
   const auto value = [&](std::string_view name) { return profile.at(name).value; };
   const auto of_library = [&](std::string_view name) {
     return value(fmt::format("{}.{}", name_of(job.implementation), name));
@@ -190,18 +203,22 @@ Pricer::PricedKernel Pricer::price_kernel(const KernelSize& size) const {
   const AttentionCost& cost = size.backward ? backward_ : forward_;
   // Backward, the expansion is done again, and has two gradients.
   const double expansions = size.backward ? 3 : 1;
-  const Seconds time = cost.time(size.work, size.queries, size.keys, size.heads, size.kv_heads) +
+  const Seconds alone = cost.time(size.work, size.queries, size.keys, size.heads, size.kv_heads);
+  const double pairs = static_cast<double>(size.work.pairs) / (block_sparse_ ? size.kv_heads : 1);
+  const Seconds time = alone / job_speed_ +
                        expansion_ * (expansions * static_cast<double>(size.keys * size.kv_heads)) +
                        (size.follows_transfer ? head_start_ : Seconds{});
-  return {{.kind = TaskKind::kernel,
-           .persistent = !size.backward && persistent_forward_,
-           .host = kLaunchesInACall * host_,
-           .duration = to_ticks(std::min(time, Seconds(3e9))),
-           .boost = to_ticks(std::min(time, Seconds(1)) * burst_gain_),
-           .sm_share = sm_share_,
-           .memory_share = memory_share_},
-          cost.workspace(size.work, size.spanned_queries, size.spanned_keys, size.heads,
-                         size.kv_heads)};
+  return {
+      {.kind = TaskKind::kernel,
+       .persistent = !size.backward && persistent_forward_,
+       .host = kLaunchesInACall * host_,
+       .duration = to_ticks(std::min(time, Seconds(3e9))),
+       .boost = to_ticks(std::min(time, Seconds(1)) * burst_gain_),
+       .sm_share = sm_share_,
+       .memory_share = memory_share_},
+      cost.workspace(size.work, size.spanned_queries, size.spanned_keys, size.heads, size.kv_heads),
+      KernelUsage::of_one_call(alone, static_cast<double>(size.queries), pairs,
+                               1.0 * batch_size_ * size.heads)};
 }
 
 Task Pricer::copy_task(double traffic, int launches) const {

@@ -5,10 +5,12 @@
 // Memory is counted in the order of issue, as a caching allocator sees it.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "sim/costs/attention_cost.hpp"
 #include "sim/costs/nccl.hpp"
+#include "sim/costs/usage.hpp"
 #include "sim/engine/engine.hpp"
 #include "sim/strategy/job.hpp"
 #include "sim/support/recent.hpp"
@@ -34,6 +36,9 @@ class Pricer {
   // Appends one task for each operation that takes a place on a stream.
   void price(int rank, const Step& step, Batch& batch, RankTotals& totals);
 
+  // What was priced since the last call.
+  Usage take_usage() { return std::exchange(usage_, {}); }
+
   // A kernel that does nothing but read and write `traffic`.
   [[nodiscard]] Task copy_task(double traffic, int launches = 1) const;
 
@@ -56,6 +61,7 @@ class Pricer {
   struct PricedKernel {
     Task task;
     Bytes workspace;
+    KernelUsage usage;
   };
 
   [[gnu::noinline]] [[nodiscard]] PricedKernel price_kernel(const KernelSize& size) const;
@@ -68,6 +74,9 @@ class Pricer {
   AttentionCost backward_;
   Nccl nccl_;
   EngineOptions options_;
+  Usage usage_;
+  int batch_size_;
+  double job_speed_;
   double library_efficiency_;
   double seconds_per_byte_;
   double kernel_gap_;

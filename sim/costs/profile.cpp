@@ -1,8 +1,11 @@
 #include "sim/costs/profile.hpp"
 
+#include <fmt/format.h>
+
 #include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "sim/schedule/operation.hpp"
 #include "sim/strategy/implementation.hpp"
 #include "sim/support/error.hpp"
 #include "sim/support/files.hpp"
@@ -19,14 +22,6 @@ template <class Enum>
 bool is_name(std::string_view text) {
   const auto names = names_of(Enum{});
   return std::find(names.begin(), names.end(), text) != names.end();
-}
-
-// "fa3.forward.tail" is an instance of "kernel.forward.tail".
-std::string general_name(std::string_view name) {
-  const std::string_view owner = name.substr(0, name.find('.'));
-  const std::string rest(name.substr(owner.size()));
-  if (is_name<Kernel>(owner)) return "kernel" + rest;
-  return is_name<Implementation>(owner) ? "library" + rest : std::string(name);
 }
 
 Parameter read_parameter(const Json& entry) {
@@ -46,12 +41,12 @@ Parameter read_parameter(const Json& entry) {
 
 // A value far from the built-in one is a slip of unit, and would give a confident wrong number.
 void check_parameter(const std::string& name, double value, const Profile& root) {
-  const auto known = root.parameters().find(general_name(name));
+  const auto known = root.parameters().find(Profile::general_name(name));
   if (known == root.parameters().end()) {
     std::vector<std::string_view> names;
     for (const auto& entry : root.parameters()) names.push_back(entry.first);
     throw InputError("unknown parameter; the nearest is {}",
-                     nearest_name(general_name(name), names));
+                     nearest_name(Profile::general_name(name), names));
   }
   const bool is_rate = name.ends_with("efficiency") || name.ends_with("_GBps");
   const double least = is_rate ? known->second.value * 1e-3 : 0;
@@ -61,7 +56,27 @@ void check_parameter(const std::string& name, double value, const Profile& root)
   }
 }
 
+// The subjects whose cost a parameter is part of.
+std::vector<std::string> subjects_of(const std::string& name) {
+  if (name.starts_with("error.")) return {};
+  if (!name.starts_with("nccl.")) return {name.substr(0, name.rfind('.'))};
+  std::vector<std::string> subjects;
+  for (const LinkKind link : all_of<LinkKind>()) {
+    for (const CollectiveKind kind : all_of<CollectiveKind>()) {
+      subjects.push_back(fmt::format("nccl.{}.{}", name_of(link), name_of(kind)));
+    }
+  }
+  return subjects;
+}
+
 }  // namespace
+
+std::string Profile::general_name(std::string_view name) {
+  const std::string_view owner = name.substr(0, name.find('.'));
+  const std::string rest(name.substr(owner.size()));
+  if (is_name<Kernel>(owner)) return "kernel" + rest;
+  return is_name<Implementation>(owner) ? "library" + rest : std::string(name);
+}
 
 const Profile& Profile::shipped(std::string_view name) {
   // A cache of constant data: every caller would otherwise parse the same text again.
@@ -99,6 +114,15 @@ Profile Profile::read(const std::filesystem::path& path) {
       throw InputError("{}: {}: {}", path.string(), excerpt(name), rule.what());
     }
   }
+  if (!profile.domains_.empty()) return profile;
+  // Written by hand or in format 1. The shipped timings say nothing about the numbers that it sets.
+  for (const auto& [name, parameter] : profile.parameters_) {
+    for (const std::string& subject : subjects_of(name)) {
+      Domain& unknown = profile.domains_[subject];
+      unknown.basis = std::max(parameter.basis, Basis::extrapolated);
+      unknown.sources.insert(parameter.source.empty() ? "your profile" : parameter.source);
+    }
+  }
   return profile;
 }
 
@@ -113,14 +137,16 @@ Profile Profile::parse(std::string_view text, const std::string& place) {
   try {
     for (const auto& field : json.items()) {
       key = field.key();
-      const std::size_t index = index_of_name(key, name_list("format", "extends", "parameters"));
+      const std::size_t index =
+          index_of_name(key, name_list("format", "extends", "parameters", "domains"));
       if (index == 1 && !field.value().is_string()) throw InputError("must be a profile's name");
       if (index == 1) profile.extends_ = field.value().get<std::string>();
-      if (index != 2) continue;
+      if (index < 2) continue;
       if (!field.value().is_object()) throw InputError("must be an object");
       for (const auto& entry : field.value().items()) {
         key = entry.key();
-        profile.parameters_[key] = read_parameter(entry.value());
+        if (index == 2) profile.parameters_[key] = read_parameter(entry.value());
+        if (index == 3) profile.domains_[key] = domain_from(entry.value());
       }
     }
   } catch (const InputError& rule) {
@@ -142,22 +168,47 @@ void Profile::set(const std::string& name, Parameter parameter) {
 
 void Profile::overlay(const Profile& stronger) {
   for (const auto& [name, parameter] : stronger.parameters_) parameters_[name] = parameter;
+  for (const auto& [subject, timings] : stronger.domains_) add_timings(subject, timings);
 }
 
-// One parameter a line, so that a refit shows as a readable diff.
+const Domain* Profile::domain(std::string_view subject) const {
+  const auto found = domains_.find(subject);
+  return found == domains_.end() ? nullptr : &found->second;
+}
+
+void Profile::add_timings(const std::string& subject, const Domain& timings) {
+  domains_[subject].absorb(timings);
+}
+
+// One parameter or domain a line, so that a refit shows as a readable diff.
 std::string Profile::to_text() const {
-  const auto quoted = [](const std::string& text) {
-    return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+  const auto one_line = [](const Json& json) {
+    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
   };
-  std::string lines;
+  std::vector<std::string> parameters;
   for (const auto& [name, parameter] : parameters_) {
-    lines += fmt::format(R"({}    {}: {{"value": {:.5g}, "basis": "{}", "source": {}}})",
-                         lines.empty() ? "" : ",\n", quoted(name), parameter.value,
-                         name_of(parameter.basis), quoted(parameter.source));
+    parameters.push_back(fmt::format(R"(    {}: {{"value": {:.5g}, "basis": "{}", "source": {}}})",
+                                     one_line(name), parameter.value, name_of(parameter.basis),
+                                     one_line(parameter.source)));
   }
-  return fmt::format(
-      "{{\n  \"format\": {},\n  \"extends\": {},\n  \"parameters\": {{\n{}\n  }}\n}}\n",
-      kProfileFormat, quoted(extends_), lines);
+  std::vector<std::string> domains;
+  for (const auto& [subject, domain] : domains_) {
+    if (domain.timings == 0) continue;
+    domains.push_back(fmt::format("    {}: {}", one_line(subject), one_line(to_json(domain))));
+  }
+  return fmt::format(R"({{
+  "format": {},
+  "extends": {},
+  "parameters": {{
+{}
+  }},
+  "domains": {{
+{}
+  }}
+}}
+)",
+                     kProfileFormat, one_line(extends_), fmt::join(parameters, ",\n"),
+                     fmt::join(domains, ",\n"));
 }
 
 }  // namespace ringcast

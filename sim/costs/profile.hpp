@@ -6,19 +6,11 @@
 #include <string>
 #include <string_view>
 
-#include "sim/support/names.hpp"
+#include "sim/costs/domain.hpp"
 
 namespace ringcast {
 
-inline constexpr int kProfileFormat = 1;
-
-// Where a number comes from, strongest first.
-enum class Basis : std::uint8_t {
-  measured,   // Fitted to timings taken on this kind of GPU, by us or by the user.
-  published,  // Fitted to figures that other people published.
-  assumed,    // Reasoned, or carried over from another GPU.
-};
-constexpr auto names_of(Basis /*tag*/) { return name_list("measured", "published", "assumed"); }
+inline constexpr int kProfileFormat = 2;
 
 struct Parameter {
   double value = 0;
@@ -26,10 +18,12 @@ struct Parameter {
   std::string source;
 };
 
-// The cost models' numbers, by dotted name. A name ends in its unit where it has one.
+// The cost models' numbers, by dotted name, and the domains of the timings behind them. A name
+// ends in its unit where it has one.
 class Profile {
  public:
   using Parameters = std::map<std::string, Parameter, std::less<>>;
+  using Domains = std::map<std::string, Domain, std::less<>>;
 
   // A shipped profile over those it extends, down to "priors", which has every parameter.
   static const Profile& shipped(std::string_view name);
@@ -39,11 +33,19 @@ class Profile {
 
   // A kernel or library without a number of its own takes the one under "kernel." or "library.".
   [[nodiscard]] const Parameter& at(std::string_view name) const;
+  // "kernel.forward.tail" for "fa3.forward.tail", and "library.host_us" for "magi.host_us".
+  static std::string general_name(std::string_view name);
   void set(const std::string& name, Parameter parameter);
   void overlay(const Profile& stronger);
   // For another GPU to start from: what was fitted to this one then counts as assumed.
   [[nodiscard]] Profile inherited() const;
   [[nodiscard]] const Parameters& parameters() const { return parameters_; }
+
+  // Null if nothing was timed. A subject is a kernel's pass ("cudnn.forward"), an NCCL call on one
+  // kind of link ("nccl.network.sendrecv"), a library, or "gpu".
+  [[nodiscard]] const Domain* domain(std::string_view subject) const;
+  void add_timings(const std::string& subject, const Domain& timings);
+  [[nodiscard]] const Domains& domains() const { return domains_; }
 
   // The shipped profile that this one was fitted over; empty if it says none.
   [[nodiscard]] const std::string& extends() const { return extends_; }
@@ -53,6 +55,7 @@ class Profile {
 
  private:
   Parameters parameters_;
+  Domains domains_;
   std::string extends_;
 };
 

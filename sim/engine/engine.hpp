@@ -40,6 +40,7 @@ struct RankOutcome {
   Seconds finish;
   // Adds up to `finish`. Waiting for a peer that a transfer held up counts as transfer.
   Breakdown breakdown;
+  Seconds transferring{};  // With any of its transfers flowing, hidden or not.
 };
 
 struct Outcome {

@@ -34,6 +34,7 @@ struct alignas(64) RankState {
   bool exhausted = false;
   Activity activity = Activity::host;
   Activity last_cause = Activity::host;  // Of the latest stretch of time.
+  bool was_flowing = false;              // During that stretch.
   std::int32_t flowing = 0;
   std::uint32_t batches = 0;
 
@@ -42,6 +43,7 @@ struct alignas(64) RankState {
   Tick wake = -1;
   Tick accounted_to = 0;
   Tick finish = 0;
+  Tick transferring = 0;
 
   GpuState gpu;
   std::array<Tick, names_of(Activity{}).size()> spent{};
@@ -80,12 +82,14 @@ struct alignas(64) RankState {
   void account(Tick now, Activity as) {
     if (now == accounted_to) return;
     spent[static_cast<std::size_t>(as)] += now - accounted_to;
+    transferring += was_flowing ? now - accounted_to : 0;
     accounted_to = now;
     last_cause = as;
   }
 
   void update_activity(Tick now) {
     account(now, activity);
+    was_flowing = flowing > 0;
     if (gpu.kernel != nullptr) {
       activity = gpu.activity;
     } else if (posted != 0) {

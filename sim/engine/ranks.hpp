@@ -49,7 +49,7 @@ class Ranks {
   [[gnu::noinline]] [[nodiscard]] std::vector<RankOutcome> outcomes() const {
     std::vector<RankOutcome> outcomes;
     for (const RankState& state : ranks_) {
-      RankOutcome rank{to_seconds(state.finish), {}};
+      RankOutcome rank{to_seconds(state.finish), {}, to_seconds(state.transferring)};
       std::transform(state.spent.begin(), state.spent.end(), rank.breakdown.begin(), to_seconds);
       outcomes.insert(outcomes.end(), lanes_.count(), rank);
     }

@@ -104,6 +104,7 @@ Seconds compute_floor(const Machine& machine, const Job& job, double pairs, Pass
 
   double fastest = 1;
   for (const auto& [rank, speed] : machine.cluster.gpu_speeds) fastest = std::max(fastest, speed);
+  if (machine.gpus > 1) fastest *= machine.profile->at("gpu.job_speed").value;
 
   Seconds floor{};
   for (const Pass pass : {Pass::forward, Pass::backward}) {

@@ -58,6 +58,11 @@ Launch megatron(const Scenario& scenario, const StepEstimate* step) {
         fmt::format("Pack in the thd format, with each document padded to a multiple of {}.",
                     2 * context_size(split)));
   }
+  if (const Bytes dense{job.mask.tokens * job.mask.tokens}; dense >= mebibytes(1024)) {
+    launch.settings.emplace_back("--no-create-attention-mask-in-dataloader");
+    launch.notes.push_back(fmt::format(
+        "Without the last flag, the data loader builds a dense mask of {}.", describe(dense)));
+  }
   if (scenario.machine.cluster.gpu.architecture != Architecture::blackwell) {
     launch.environment.emplace_back("CUDA_DEVICE_MAX_CONNECTIONS=1");
   }

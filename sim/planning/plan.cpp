@@ -5,6 +5,7 @@
 #include "sim/planning/launch.hpp"
 #include "sim/planning/rows.hpp"
 #include "sim/planning/sizing.hpp"
+#include "sim/result/error_range.hpp"
 #include "sim/support/limits.hpp"
 #include "sim/support/text.hpp"
 
@@ -123,24 +124,37 @@ PlanOptions PlanOptions::take_from(Settings& settings) {
   return options;
 }
 
+bool Plan::is_tied(const Prediction& other) const {
+  const Prediction& first = search.plans.front();
+  return std::log(other.total.time / first.total.time) <= difference_error(first, other);
+}
+
 Plan make_plan(const Settings& settings, const PlanOptions& options) {
   Plan plan;
   Settings settled = settings;
   note_given_keys(settled, plan);
   settle_size(settled, options, plan);
-  Scenario problem = resolve_problem(settled);
-  const auto search = [&] {
-    plan.memory_limit = attention_memory_limit(problem, options.headroom);
+  const Scenario problem = resolve_problem(settled);
+  const auto search = [&](const std::optional<Training>& training) {
+    Scenario beside = problem;
+    beside.training = training;
+    plan.memory_limit = attention_memory_limit(beside, options.headroom);
     plan.search = search_splits(settled, problem,
-                                {plan.memory_limit, options.top, options.exhaustive,
-                                 options.runners_up, Seconds::max(), options.threads});
+                                {plan.memory_limit,
+                                 options.top,
+                                 options.exhaustive,
+                                 options.runners_up,
+                                 Seconds::max(),
+                                 options.threads,
+                                 false,
+                                 {},
+                                 options.progress});
   };
-  search();
+  search(problem.training);
   refuse_if_nothing_is_legal(settled, plan.search);
   // The estimate knows nothing of pipelines, replicas or offloading, so it alone vetoes no job.
   if (plan.search.plans.empty() && problem.training && !problem.training->other_memory) {
-    problem.training.reset();
-    search();
+    search(std::nullopt);
     plan.notes.emplace_back(
         "No split fits beside the estimated weights, optimizer state and activations, so these are "
         "ranked on attention's memory alone. Use more GPUs, or give your measured other_memory.");

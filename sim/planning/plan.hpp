@@ -14,6 +14,7 @@ struct PlanOptions {
   std::optional<Seconds> target;
   int max_gpus = 1024;  // That `target` may use.
   int threads = 0;
+  Progress progress;  // Of the sizes that `target` tries, or else of the splits.
 
   // Takes its own keys out of the settings, and leaves the scenario's.
   static PlanOptions take_from(Settings& settings);
@@ -26,10 +27,8 @@ struct Plan {
   std::string answer;                // To `longest` or `target`, in a sentence.
   std::vector<std::string> notes;
 
-  // Whether the difference from the first choice is inside the prediction's error.
-  [[nodiscard]] bool is_tied(const Prediction& other) const {
-    return other.total.time <= search.plans.front().total.high_time;
-  }
+  // Whether it could well be as fast as the first choice. Errors that the two share cancel.
+  [[nodiscard]] bool is_tied(const Prediction& other) const;
   // The step's time, or without one the layer's.
   [[nodiscard]] Seconds time() const { return step ? step->time : search.plans.front().total.time; }
 };

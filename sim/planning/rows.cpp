@@ -42,6 +42,9 @@ Json row_of(const Prediction& prediction, const std::optional<StepEstimate>& ste
   }
   row["total_low_ms"] = to_ms(prediction.total.low_time);
   row["total_high_ms"] = to_ms(prediction.total.high_time);
+  Basis weakest = Basis::measured;
+  for (const Evidence& item : prediction.evidence) weakest = std::max(weakest, item.basis);
+  row["weakest_basis"] = name_of(weakest);
   row["scaling_efficiency"] = prediction.total.scaling_efficiency;
   row["peak_memory_bytes"] = prediction.total.peak_memory.value;
   row["fits"] = prediction.fits;

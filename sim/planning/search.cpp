@@ -79,8 +79,9 @@ class Searcher {
 
   void run() {
     if (options_.exhaustive) {
-      parallel_for(contenders_.size(), options_.threads,
-                   [&](std::size_t i) { finish(contenders_[i], 1); });
+      parallel_for(
+          contenders_.size(), options_.threads, [&](std::size_t i) { finish(contenders_[i], 1); },
+          options_.progress);
     } else if (options_.top == 0) {
       find_any();
     } else {
@@ -125,6 +126,7 @@ class Searcher {
         return c.prediction && c.time <= next->time;
       });
       if (std::cmp_greater_equal(ahead, top) || next->time > time_limit_) return;
+      report_progress();
       if (next->replayed < packs()) {
         if (events_ > last_event) return;
         replay(*next);
@@ -139,6 +141,13 @@ class Searcher {
         simulate_pack(*next);
       }
     }
+  }
+
+  void report_progress() const {
+    if (!options_.progress) return;
+    options_.progress(std::count_if(contenders_.begin(), contenders_.end(),
+                                    [](const Contender& c) { return c.replayed > 0; }),
+                      contenders_.size());
   }
 
   void add_runners_up() {
@@ -214,14 +223,16 @@ class Searcher {
   void simulate_pack(Contender& contender) {
     const std::size_t pack = contender.simulated++;
     const PassPrediction total =
-        predict({problem_.machine, contender.candidate.job, {problem_.packs[pack]}}).total;
+        predict({problem_.machine, contender.candidate.job, {problem_.packs[pack]}},
+                {.explains = false})
+            .total;
     events_ += contender.pack_events;
     if (fits(contender, total.peak_memory)) contender.raise(pack, total.time);
   }
 
   void finish(Contender& contender, int threads) const {
-    Prediction prediction =
-        predict(resolve(with_choices(settings_, contender.candidate.choices)), {threads});
+    Prediction prediction = predict(
+        with_split(problem_, with_choices(settings_, contender.candidate.choices)), {threads});
     if (!fits(contender, prediction.total.peak_memory)) return;
     contender.time = prediction.total.time;
     contender.prediction = std::move(prediction);

@@ -20,6 +20,7 @@ struct SearchOptions {
   int threads = 0;
   bool repeats_forward = false;  // The time limit must cover a second forward pass.
   std::vector<Choices> excluded;
+  Progress progress;  // Of the splits that have been looked at.
 };
 
 // A split that was not simulated to the end, since it cannot take less than this.

@@ -29,7 +29,7 @@ std::vector<Doubling> find_doublings(const Prediction& prediction) {
   const auto add = [&](const char* resource, auto change) {
     Scenario scenario = prediction.scenario;
     change(scenario.machine.cluster);
-    const Seconds time = predict(scenario).total.time;
+    const Seconds time = predict(scenario, {.explains = false}).total.time;
     doublings.push_back({resource, time, 1 - time / prediction.total.time});
   };
   add("nic", [](Cluster& cluster) { double_links(cluster, LinkKind::network); });

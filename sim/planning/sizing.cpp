@@ -15,7 +15,7 @@ std::string main_obstacle(const Search& search, const Scenario& problem) {
   if (search.legal > 0 && problem.training) {
     reason +=
         fmt::format(", since the rest of the step takes {}; give other_memory if yours takes less",
-                    describe(problem.training->memory_besides_attention(problem.batch_tokens(),
+                    describe(problem.training->memory_besides_attention(problem.most_batch_tokens(),
                                                                         problem.machine.gpus)));
   }
   return reason;
@@ -41,7 +41,7 @@ void refuse_fixed_length(Settings settings) {
 }
 
 std::vector<int> job_sizes(const Settings& settings, int most) {
-  const int node = resolve_machine(settings).cluster.gpus_per_node;
+  const int node = resolve_any_size(settings).cluster.gpus_per_node;
   const auto unit =
       static_cast<int>(settings.count("tensor_parallel", 1, limits::kGpus).value_or(1));
   std::vector<int> sizes;
@@ -58,7 +58,23 @@ class TargetTest {
 
   bool is_met_by(int gpus) {
     settings_.set("gpus", std::to_string(gpus));
-    const Scenario problem = resolve_problem(settings_);
+    try {
+      return is_met_in(resolve_problem(settings_));
+    } catch (const InputError& refusal) {
+      // Such as a slow GPU that so small a job lacks. What every size refuses is thrown at the end.
+      refusal_ = refusal.what();
+      return false;
+    }
+  }
+
+  [[noreturn]] void refuse(int most_gpus) const {
+    if (closest_.empty()) throw InputError("{}", refusal_);
+    throw InputError("target = {}: is not met by any job of up to {} GPUs; {}",
+                     describe(*options_.target), most_gpus, closest_);
+  }
+
+ private:
+  bool is_met_in(const Scenario& problem) {
     const Seconds for_attention = *options_.target - dense_time(problem);
     const Bytes limit = attention_memory_limit(problem, options_.headroom);
     const Search search = search_splits(
@@ -67,28 +83,36 @@ class TargetTest {
          .time_limit = for_attention / main_layers(problem),
          .threads = options_.threads,
          .repeats_forward = problem.training && problem.training->recompute == Recompute::full});
+    const int gpus = problem.machine.gpus;
+    if (search.plans.empty() && search.pruned.empty()) {
+      record_miss(gpus, Seconds::max(), main_obstacle(search, problem));
+      return false;
+    }
     if (search.plans.empty()) {
-      failure_ = search.pruned.empty()
-                     ? main_obstacle(search, problem)
-                     : "it takes at least " +
-                           describe(dense_time(problem) +
-                                    search.pruned.front().at_least * main_layers(problem));
+      const Seconds least =
+          dense_time(problem) + search.pruned.front().at_least * main_layers(problem);
+      record_miss(gpus, least, "it takes at least " + describe(least));
       return false;
     }
     const auto step = estimate_step(search.plans.front(), limit);
     const auto obstacle = window_obstacle(step, limit);
     const Seconds time = step ? step->time : search.plans.front().total.time;
-    failure_ = obstacle.value_or("it takes " + describe(time));
+    record_miss(gpus, obstacle ? Seconds::max() : time,
+                obstacle.value_or("it takes " + describe(time)));
     return !obstacle && time <= *options_.target;
   }
 
-  // Why the latest size failed.
-  [[nodiscard]] const std::string& failure() const { return failure_; }
+  void record_miss(int gpus, Seconds time, const std::string& why) {
+    if (time > closest_time_) return;
+    closest_time_ = time;
+    closest_ = fmt::format("with {}, {}", gpus, why);
+  }
 
- private:
   Settings settings_;
   const PlanOptions& options_;
-  std::string failure_;
+  Seconds closest_time_ = Seconds::max();
+  std::string closest_;
+  std::string refusal_;
 };
 
 }  // namespace
@@ -97,8 +121,8 @@ Bytes attention_memory_limit(const Scenario& problem, double headroom) {
   const auto capacity = static_cast<double>(problem.machine.cluster.gpu.memory.value);
   const Bytes usable{static_cast<std::int64_t>(capacity * (1 - headroom))};
   if (!problem.training) return usable;
-  return usable -
-         problem.training->memory_besides_attention(problem.batch_tokens(), problem.machine.gpus);
+  return usable - problem.training->memory_besides_attention(problem.most_batch_tokens(),
+                                                             problem.machine.gpus);
 }
 
 Index longest_tokens(const Settings& settings, const PlanOptions& options) {
@@ -142,19 +166,13 @@ int fewest_gpus(const Settings& settings, const PlanOptions& options) {
   const std::vector<int> sizes = job_sizes(settings, options.max_gpus);
   if (sizes.empty()) throw InputError("max_gpus = {}: is below tensor_parallel", options.max_gpus);
   TargetTest test(settings, options);
-  // Doubling finds out quickly whether any size will do. More GPUs are not always faster, since the
-  // legal degrees change, so every smaller size is then tried too.
-  std::size_t enough = 0;
-  while (!test.is_met_by(sizes[enough])) {
-    if (enough + 1 == sizes.size()) {
-      throw InputError("target = {}: is not met by doubling the GPUs up to max_gpus; with {}, {}",
-                       describe(*options.target), sizes.back(), test.failure());
-    }
-    const auto doubled = std::lower_bound(sizes.begin(), sizes.end() - 1, 2 * sizes[enough]);
-    enough = doubled - sizes.begin();
+  // Every size is tried in turn. The legal degrees change with it, so 40 GPUs can meet a target
+  // that 32 and 64 both miss.
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (test.is_met_by(sizes[i])) return sizes[i];
+    if (options.progress) options.progress(i + 1, sizes.size());
   }
-  return *std::find_if(sizes.begin(), sizes.begin() + static_cast<std::ptrdiff_t>(enough),
-                       [&](int gpus) { return test.is_met_by(gpus); });
+  test.refuse(sizes.back());
 }
 
 }  // namespace ringcast

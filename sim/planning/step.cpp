@@ -164,9 +164,7 @@ Seconds dense_time(const Scenario& problem) {
       machine.cluster.gpu.peak * machine.profile->at("gpu.matmul_efficiency").value;
   // Every layer waits for its slowest GPU.
   double slowest = 1;
-  for (const auto& [rank, speed] : machine.cluster.gpu_speeds) {
-    if (rank < machine.gpus) slowest = std::min(slowest, speed);
-  }
+  for (const auto& [rank, speed] : machine.cluster.gpu_speeds) slowest = std::min(slowest, speed);
   return problem.training->other_time.value_or(
       problem.training->dense_flops(problem.batch_tokens()) / (rate * (machine.gpus * slowest)));
 }
@@ -195,10 +193,10 @@ std::optional<StepEstimate> estimate_step(const Prediction& prediction,
 
   if (!training.other_memory) {
     step.state_memory = training.state_memory(gpus);
-    step.activation_memory = training.activation_memory(scenario.batch_tokens() / gpus);
+    step.activation_memory = training.activation_memory(scenario.most_batch_tokens() / gpus);
   }
   step.memory =
-      step.attention_memory + training.memory_besides_attention(scenario.batch_tokens(), gpus);
+      step.attention_memory + training.memory_besides_attention(scenario.most_batch_tokens(), gpus);
   step.fits = step.memory <= scenario.machine.cluster.gpu.memory;
   step.left_out = left_out_of(step);
   return step;

@@ -1,6 +1,7 @@
 #include "sim/planning/sweep.hpp"
 
-#include <mutex>
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -72,8 +73,7 @@ std::string why_idle(const Sweep& sweep, const std::string& key) {
   const bool one_island =
       std::all_of(sweep.points.begin(), sweep.points.end(), [](const auto& point) {
         if (!point.prediction) return true;
-        const Machine& machine = point.prediction->scenario.machine;
-        return machine.cluster.transport(0, machine.gpus - 1) != LinkKind::network;
+        return !point.prediction->scenario.machine.crosses_network();
       });
   return one_island && key.starts_with("nic") ? " No traffic reaches the network." : "";
 }
@@ -95,19 +95,23 @@ void note_idle_keys(Sweep& sweep) {
   }
 }
 
+bool is_said_in(const std::vector<std::string>& notes, const std::string& note) {
+  return std::any_of(notes.begin(), notes.end(),
+                     [&](const std::string& other) { return other.ends_with(note); });
+}
+
 // What every prediction notes is said once, for the whole sweep.
 void note_what_all_share(Sweep& sweep) {
   std::optional<std::vector<std::string>> shared;
   for (const SweepPoint& point : sweep.points) {
     if (!point.prediction) continue;
-    const std::vector<std::string>& notes = point.prediction->notes;
+    const std::vector<std::string> notes = point.notes();
     if (!shared) shared = notes;
     std::erase_if(*shared,
                   [&](auto& note) { return std::count(notes.begin(), notes.end(), note) == 0; });
   }
   for (const std::string& note : shared.value_or(std::vector<std::string>{})) {
-    const auto says_it = [&](const std::string& earlier) { return earlier.ends_with(note); };
-    if (std::none_of(sweep.notes.begin(), sweep.notes.end(), says_it)) sweep.notes.push_back(note);
+    if (!is_said_in(sweep.notes, note)) sweep.notes.push_back(note);
   }
 }
 
@@ -121,6 +125,19 @@ Json cell_of(const std::string& key, const std::string& text) {
 }
 
 }  // namespace
+
+std::vector<std::string> SweepPoint::notes() const {
+  std::vector<std::string> all;
+  if (prediction) all = prediction->notes;
+  if (prediction && step) all.insert(all.end(), step->notes.begin(), step->notes.end());
+  return all;
+}
+
+std::vector<std::string> Sweep::own_notes(const SweepPoint& point) const {
+  std::vector<std::string> own = point.notes();
+  std::erase_if(own, [&](const std::string& note) { return is_said_in(notes, note); });
+  return own;
+}
 
 std::vector<std::vector<const SweepPoint*>> Sweep::curves(std::size_t axis) const {
   const std::size_t length = axes[axis].values.size();
@@ -173,14 +190,11 @@ Sweep run_sweep(const Settings& settings, const SweepOptions& options) {
   const std::size_t cores =
       options.threads > 0 ? options.threads : std::thread::hardware_concurrency();
   const auto threads_each = static_cast<int>(std::max<std::size_t>(1, cores / all));
-  std::mutex reporting;
-  std::size_t done = 0;
-  parallel_for(all, options.threads, [&](std::size_t i) {
+  const auto evaluate = [&](std::size_t i) {
     sweep.points[i] =
         evaluate_point(settings, values_at(sweep.axes, i), options.replan, threads_each);
-    const std::scoped_lock lock(reporting);
-    if (options.progress) options.progress(++done, all);
-  });
+  };
+  parallel_for(all, options.threads, evaluate, options.progress);
 
   const std::string& reason = sweep.points.front().reason;
   const bool shared = std::all_of(sweep.points.begin(), sweep.points.end(),
@@ -201,6 +215,9 @@ Json rows_of(const Sweep& sweep) {
     const Json figures =
         point.prediction ? row_of(*point.prediction, point.step) : Json{{"reason", point.reason}};
     row.insert(figures.begin(), figures.end());
+    if (const auto notes = sweep.own_notes(point); !notes.empty()) {
+      row["notes"] = fmt::format("{}", fmt::join(notes, " "));
+    }
   }
   return rows;
 }

@@ -13,8 +13,7 @@ struct SweepOptions {
   bool replan = false;     // Takes the best split at each point.
   std::string break_even;  // A key, or empty.
   int threads = 0;
-  // Called from any thread, one at a time. What it throws ends the sweep.
-  std::function<void(std::size_t done, std::size_t all)> progress;
+  Progress progress;  // Of the points.
 };
 
 struct SweepPoint {
@@ -22,6 +21,9 @@ struct SweepPoint {
   std::optional<Prediction> prediction;
   std::optional<StepEstimate> step;
   std::string reason;  // Why there is no prediction.
+
+  // Those of its prediction and its step.
+  [[nodiscard]] std::vector<std::string> notes() const;
 };
 
 // A value of the break-even key at which a curve levels off, or crosses another.
@@ -42,6 +44,8 @@ struct Sweep {
   std::vector<BreakEven> break_even;
   std::vector<std::string> notes;
 
+  // Those of a point's notes that are not already among the sweep's.
+  [[nodiscard]] std::vector<std::string> own_notes(const SweepPoint& point) const;
   // The points along one axis, for each setting of the others.
   [[nodiscard]] std::vector<std::vector<const SweepPoint*>> curves(std::size_t axis) const;
 };

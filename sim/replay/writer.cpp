@@ -95,8 +95,8 @@ Json stored_keys(const Scenario& scenario) {
         "model: has indexed attention, whose choice of keys a stored schedule cannot describe");
   }
   Settings settings = settings_of(scenario);
-  for (const char* key :
-       {"model", "model_layer", "layers", "recompute", "other_time", "other_memory", "samples"}) {
+  for (const char* key : {"model", "model_layer", "layers", "recompute", "other_time",
+                          "other_memory", "samples", "sampling", "packing"}) {
     settings.erase(key);
   }
   const Cluster& cluster = scenario.machine.cluster;
@@ -109,6 +109,7 @@ Json stored_keys(const Scenario& scenario) {
   }
   if (has_documents(scenario.job.mask.kind)) {
     keys["documents"] = scenario.packs.front().documents;
+    keys["tokens"] = keys["kv_tokens"] = total_of(scenario.packs.front().documents);
     keys.erase("seed");
   }
   return keys;

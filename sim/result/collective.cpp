@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/costs/nccl.hpp"
-#include "sim/result/explanation.hpp"
+#include "sim/result/error_range.hpp"
 #include "sim/support/limits.hpp"
 
 namespace ringcast {
@@ -51,6 +51,23 @@ Seconds time_collective(const Machine& machine, const Topology& topology, Collec
   return simulate(topology, source, {.link_efficiency = parameters.link_efficiency}).time;
 }
 
+Use collective_use(const Machine& machine, CollectiveKind kind, Bytes size) {
+  return transfer_use(machine.cluster, kind, {0, 1, machine.gpus}, size);
+}
+
+CollectivePrediction predict_collective(const Machine& machine, CollectiveKind kind, Bytes size) {
+  const Evidence evidence =
+      judge(collective_use(machine, kind, size), *machine.profile, machine.cluster.gpu);
+  return {kind,
+          size,
+          machine.gpus,
+          machine.cluster.name,
+          time_collective(machine, Topology(machine.cluster, machine.gpus), kind, size),
+          evidence,
+          transfer_error(evidence, *machine.profile),
+          machine.nccl_minor};
+}
+
 CollectivePrediction predict_collective(const Settings& settings, const Setting& op,
                                         const Setting& bytes) {
   const Machine machine = resolve_machine(settings);
@@ -61,13 +78,7 @@ CollectivePrediction predict_collective(const Settings& settings, const Setting&
         fmt::format("must be from 1 byte to {}", describe(Bytes{limits::kTensorBytes})));
   }
   check_collective_size(settings, machine, kind);
-  const Topology topology(machine.cluster, machine.gpus);
-  return {kind,
-          size,
-          machine.gpus,
-          machine.cluster.name,
-          time_collective(machine, topology, kind, size),
-          transfer_evidence(machine)};
+  return predict_collective(machine, kind, size);
 }
 
 Json to_json(const CollectivePrediction& prediction) {
@@ -77,9 +88,11 @@ Json to_json(const CollectivePrediction& prediction) {
           {"gpus", prediction.gpus},
           {"cluster", prediction.cluster},
           {"time_ms", to_ms(prediction.time)},
+          {"range_ms", {to_ms(prediction.low_time()), to_ms(prediction.high_time())}},
+          {"nccl_version", fmt::format("2.{}", prediction.nccl_minor)},
           {"algbw_GBps", prediction.algorithm_bandwidth().value / 1e9},
           {"busbw_GBps", prediction.bus_bandwidth().value / 1e9},
-          {"evidence", to_json(prediction.evidence)}};
+          {"evidence", to_json(std::vector{prediction.evidence})}};
 }
 
 }  // namespace ringcast

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "sim/result/prediction.hpp"
 
 // One NCCL call on all of a machine's GPUs, with sizes and rates as nccl-tests counts them.
@@ -14,8 +16,12 @@ struct CollectivePrediction {
   int gpus;
   std::string cluster;
   Seconds time;
-  std::vector<Evidence> evidence;
+  Evidence evidence;
+  double error;  // Nine in ten real calls take from time x exp(-error) to time x exp(error).
+  int nccl_minor;
 
+  [[nodiscard]] Seconds low_time() const { return time / std::exp(error); }
+  [[nodiscard]] Seconds high_time() const { return time * std::exp(error); }
   [[nodiscard]] Bandwidth algorithm_bandwidth() const {
     return {static_cast<double>(size.value) / time.count()};
   }
@@ -30,6 +36,9 @@ void check_collective_size(const Settings& settings, const Machine& machine, Col
 Seconds time_collective(const Machine& machine, const Topology& topology, CollectiveKind kind,
                         Bytes size);
 
+Use collective_use(const Machine& machine, CollectiveKind kind, Bytes size);
+
+CollectivePrediction predict_collective(const Machine& machine, CollectiveKind kind, Bytes size);
 CollectivePrediction predict_collective(const Settings& settings, const Setting& op,
                                         const Setting& bytes);
 

@@ -1,85 +1,70 @@
 #include "sim/result/explanation.hpp"
 
-#include "sim/costs/attention_cost.hpp"
+#include "sim/costs/nccl.hpp"
 
 namespace ringcast {
 namespace {
 
 // Below this share of the time, an overhead is not what anyone should work on.
 constexpr double kNotableShare = 0.15;
-constexpr double kSlowGpuShare = 0.05;
+// A fault that costs this share of the time is named, and is the bottleneck from the second on.
+constexpr double kNamedFaultShare = 0.01;
+constexpr double kLeadingFaultShare = 0.05;
 constexpr double kSaturated = 0.7;
-constexpr Bytes kLargeMask = mebibytes(4096);
 
-Evidence evidence_for(const Machine& machine, Activity activity, std::string topic,
-                      const std::string& parameter) {
-  const Parameter& found = machine.profile->at(parameter);
-  return {std::move(topic), found.basis, found.source, activity};
+double share_of(const PassPrediction& pass, Activity activity) {
+  return pass.breakdown.at(static_cast<std::size_t>(activity)) / pass.time;
 }
 
-bool has_mixed_tiles(const Job& job) {
-  const Tiling tiling = tiling_of(job.kernel, job.mask, job.shape);
-  return !tiling.gathers_blocks && is_block_sparse(job.mask.kind) &&
-         (job.mask.kind == MaskKind::variable_block || job.mask.block % tiling.forward.owned != 0);
+bool has_spare_links(const PassPrediction& pass) {
+  return pass.busiest_link && pass.busiest_link->utilisation < kSaturated;
 }
 
-void add_evidence(Prediction& prediction) {
-  const Machine& machine = prediction.scenario.machine;
-  const Job& job = prediction.scenario.job;
-  Activity activity = Activity::attention;
-  const auto add = [&](std::string topic, const std::string& parameter) {
-    prediction.evidence.push_back(evidence_for(machine, activity, std::move(topic), parameter));
-  };
-  for (const Pass pass : {Pass::forward, Pass::backward}) {
-    if (pass == Pass::backward && !prediction.backward) continue;
-    add(fmt::format("{} {}", name_of(job.kernel), name_of(pass)),
-        KernelParameters::prefix(job.kernel, pass) + "efficiency");
+// NCCL doubles a send's channels at fixed sizes, so the time falls off a cliff there.
+std::optional<std::string> channel_note(const Prediction& prediction) {
+  const Scenario& scenario = prediction.scenario;
+  const Machine& machine = scenario.machine;
+  const TransferUsage& sends = prediction.usage.front().of(CollectiveKind::sendrecv);
+  if (sends.bytes == 0 || scenario.job.habits().paired || !has_spare_links(prediction.total) ||
+      share_of(prediction.total, Activity::transfer) < kNotableShare) {
+    return std::nullopt;
   }
-  if (job.kernel == Kernel::cudnn && !is_plain(job.mask.kind)) {
-    const char* variant = has_window(job.mask.kind) ? "window_factor" : "ragged_factor";
-    add("cudnn on this mask", KernelParameters::prefix(job.kernel, Pass::forward) + variant);
+  const Bytes size = sends.typical_size();
+  const SendChannels channels =
+      send_channels(machine.cluster, machine.nccl_minor, sends.widest, size);
+  const std::string start = fmt::format(
+      "Among {} GPUs, NCCL {} gives a send of {} only {} channel{}", sends.widest.size,
+      machine.nccl_version(), describe(size), channels.used, channels.used > 1 ? "s" : "");
+  if (channels.doubles_above) {
+    return fmt::format(
+        "{}, and twice as many to one above {}. The time drops sharply there, so a slightly longer "
+        "sequence can be faster.",
+        start, describe(*channels.doubles_above));
   }
-  if (has_mixed_tiles(job)) {
-    prediction.evidence.push_back(
-        {"flex's mask_mod", Basis::assumed, "one table lookup", activity});
-  }
-  if (machine.gpus == 1) return;
-  const std::string_view library = name_of(job.implementation);
-  activity = Activity::auxiliary;
-  add(fmt::format("{}'s copies", library), fmt::format("{}.copy_efficiency", library));
-  activity = Activity::host;
-  add(fmt::format("{}'s launches", library), fmt::format("{}.host_us", library));
-  activity = Activity::waiting;
-  add("slowdown beside transfers", "gpu.sm_sensitivity");
-  for (Evidence& item : transfer_evidence(machine)) prediction.evidence.push_back(std::move(item));
+  if (!machine.crosses_network()) return std::nullopt;
+  return start + ". NCCL_NCHANNELS_PER_NET_PEER raises that, and takes more SMs from attention.";
 }
 
-void add_notes(Prediction& prediction) {
+void add_notes(Prediction& prediction, const std::vector<FaultCost>& faults) {
   const Scenario& scenario = prediction.scenario;
   const Cluster& cluster = scenario.machine.cluster;
-  prediction.notes = scenario.notes;
+  std::vector<std::string>& notes = prediction.notes = scenario.notes;
   const bool one_leaf = cluster.leaf_group_of(scenario.machine.gpus - 1) == 0;
-  if (cluster.oversubscription > 1 && one_leaf && cluster.fabric != Fabric::graph) {
-    prediction.notes.push_back(fmt::format(
+  if (cluster.oversubscription > 1 && one_leaf && cluster.fabric != Fabric::graph &&
+      scenario.machine.crosses_network()) {
+    notes.push_back(fmt::format(
         "oversubscription matters little or not at all: the job fits under one leaf switch of {} "
         "nodes. Set nodes_per_leaf if yours are smaller.",
         cluster.nodes_per_leaf));
   }
-  const Bytes dense_mask{scenario.job.mask.tokens * scenario.job.mask.kv_tokens};
-  if (dense_mask >= kLargeMask && dense_mask > prediction.total.peak_memory * 16) {
-    prediction.notes.push_back(fmt::format(
-        "A dense mask of this length would take {}: see that no data loader builds one.",
-        describe(dense_mask)));
+  for (const FaultCost& fault : faults) {
+    if (fault.cost / prediction.total.time >= kNamedFaultShare) continue;
+    notes.push_back(fmt::format("{} {}, which costs this job under 1%.", fault.name, fault.state));
   }
-  if (has_mixed_tiles(scenario.job)) {
-    prediction.notes.emplace_back(
-        "flex pays for its mask_mod in every tile that mixes kept and dropped blocks. This prices "
-        "one table lookup; LongCA-bench's published forward rates are about half of that one's.");
-  }
+  if (auto note = channel_note(prediction)) notes.push_back(std::move(*note));
   if (!has_backward(scenario.job.kernel)) {
-    prediction.notes.push_back(
-        fmt::format("{} has no backward pass, so the total is the forward pass alone.",
-                    name_of(scenario.job.kernel)));
+    notes.push_back(fmt::format("{} has no backward pass, so the total is the forward pass alone.",
+                                name_of(scenario.job.kernel)));
   }
 }
 
@@ -89,36 +74,20 @@ std::string transfer_sentence(const PassPrediction& total, double share) {
   if (!total.busiest_link) return start + ".";
   const LinkLoad& link = *total.busiest_link;
   return fmt::format("{}: {} is {:.0f}% busy{}.", start, link.name, 100 * link.utilisation,
-                     link.utilisation >= kSaturated
-                         ? ", so a faster link or fewer bytes would help"
-                         : ", so the limit is what one NCCL send gets, or the lack of overlap");
+                     has_spare_links(total)
+                         ? ", so the limit is what one NCCL send gets, or the lack of overlap"
+                         : ", so a faster link or fewer bytes would help");
 }
 
+// Of a job whose GPUs and links are healthy, or nearly so.
 std::string bottleneck_sentence(const Prediction& prediction) {
   const PassPrediction& total = prediction.total;
-  if (!prediction.fits) {
-    return fmt::format("Memory is the bottleneck: attention alone needs {} on a GPU that has {}.",
-                       describe(total.peak_memory),
-                       describe(prediction.scenario.machine.cluster.gpu.memory));
-  }
-  const auto share = [&](Activity activity) {
-    return total.breakdown.at(static_cast<std::size_t>(activity)) / total.time;
-  };
+  const auto share = [&](Activity activity) { return share_of(total, activity); };
   // The rank that finishes last does not wait: imbalance shows as its extra attention time.
   const double uneven =
       share(Activity::waiting) + share(Activity::attention) * (1 - 1 / prediction.imbalance);
   const double largest = std::max(
       {uneven, share(Activity::transfer), share(Activity::auxiliary), share(Activity::host)});
-  const Machine& machine = prediction.scenario.machine;
-  std::pair<int, double> slowest{0, 1};
-  for (const auto& gpu : machine.cluster.gpu_speeds) {
-    if (gpu.first < machine.gpus && gpu.second < slowest.second) slowest = gpu;
-  }
-  if (share(Activity::attention) * (1 - slowest.second) > std::max(largest, kSlowGpuShare)) {
-    return fmt::format(
-        "GPU {} is the bottleneck: it runs at {:.0f}% speed, and the others wait for it.",
-        slowest.first, 100 * slowest.second);
-  }
   if (largest < kNotableShare) {
     return fmt::format("The {} attention kernel is the bottleneck ({:.0f}% of the time).",
                        name_of(prediction.scenario.job.kernel), 100 * share(Activity::attention));
@@ -130,31 +99,46 @@ std::string bottleneck_sentence(const Prediction& prediction) {
         "{:.2f} times the mean, and others wait for it.",
         100 * largest, prediction.imbalance);
   }
+  if (largest == share(Activity::auxiliary) && prediction.scenario.job.indexer) {
+    return fmt::format("The indexer's scores are the bottleneck ({:.0f}% of the time).",
+                       100 * largest);
+  }
   return fmt::format("{} the bottleneck ({:.0f}% of the time): the steps are too small.",
                      largest == share(Activity::host) ? "Launching work from the host is"
                                                       : "Copies and merges are",
                      100 * largest);
 }
 
-}  // namespace
-
-std::vector<Evidence> transfer_evidence(const Machine& machine) {
-  const LinkKind near = machine.cluster.transport(0, 1);
-  const LinkKind far = machine.cluster.transport(0, machine.gpus - 1);
-  std::vector<Evidence> evidence;
-  for (const LinkKind kind : all_of<LinkKind>()) {
-    if (kind != near && kind != far) continue;
-    evidence.push_back(evidence_for(machine, Activity::transfer,
-                                    fmt::format("{} transfers", name_of(kind)),
-                                    fmt::format("nccl.{}_efficiency", name_of(kind))));
+std::string verdict(const Prediction& prediction, std::span<const FaultCost> faults) {
+  const PassPrediction& total = prediction.total;
+  const auto what_it_does = [&](const FaultCost& fault) {
+    return fmt::format("{}, which costs {} ({:.0f}% of the time).", fault.state,
+                       describe(fault.cost), 100 * fault.cost / total.time);
+  };
+  std::string text;
+  if (!prediction.fits) {
+    text = fmt::format("Memory is the bottleneck: attention alone needs {} on a GPU that has {}.",
+                       describe(total.peak_memory),
+                       describe(prediction.scenario.machine.cluster.gpu.memory));
+  } else if (!faults.empty() && faults.front().cost / total.time >= kLeadingFaultShare) {
+    text = fmt::format("{} is the bottleneck: it {}", faults.front().name,
+                       what_it_does(faults.front()));
+    faults = faults.subspan(1);
+  } else {
+    text = bottleneck_sentence(prediction);
   }
-  return evidence;
+  for (const FaultCost& fault : faults) {
+    if (fault.cost / total.time < kNamedFaultShare) continue;
+    text += fmt::format(" {} {}", fault.name, what_it_does(fault));
+  }
+  return text;
 }
 
-void explain(Prediction& prediction) {
-  add_evidence(prediction);
-  add_notes(prediction);
-  prediction.bottleneck = bottleneck_sentence(prediction);
+}  // namespace
+
+void explain(Prediction& prediction, const std::vector<FaultCost>& faults) {
+  add_notes(prediction, faults);
+  prediction.bottleneck = verdict(prediction, faults);
 }
 
 }  // namespace ringcast

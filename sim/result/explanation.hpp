@@ -1,12 +1,11 @@
 #pragma once
 
+#include "sim/result/faults.hpp"
 #include "sim/result/prediction.hpp"
 
 namespace ringcast {
 
-// Fills in what a prediction rests on, its notes, and the sentence that names its bottleneck.
-void explain(Prediction& prediction);
-
-std::vector<Evidence> transfer_evidence(const Machine& machine);
+// Fills in a prediction's notes, and the verdict that names its bottleneck.
+void explain(Prediction& prediction, const std::vector<FaultCost>& faults);
 
 }  // namespace ringcast

@@ -1,6 +1,7 @@
 #include "sim/result/prediction.hpp"
 
 #include <cmath>
+#include <mutex>
 #include <numeric>
 
 #include "sim/result/error_range.hpp"
@@ -20,6 +21,8 @@ struct PackPass {
   Bytes peak_memory;
   Bytes sent;
   Breakdown breakdown{};
+  Seconds transferring{};
+  Usage usage;
   std::vector<double> link_seconds;  // That each link would need for its bytes at full rate.
   std::vector<Bytes> link_bytes;
 };
@@ -37,10 +40,12 @@ PackPass summarise(SimulatedPass& simulated) {
     pass.peak_memory = std::max(pass.peak_memory, rank.peak_memory);
     pass.sent = std::max(pass.sent, rank.sent);
   }
-  pass.breakdown =
-      std::max_element(outcome.ranks.begin(), outcome.ranks.end(),
-                       [](const auto& a, const auto& b) { return a.finish < b.finish; })
-          ->breakdown;
+  const RankOutcome& last =
+      *std::max_element(outcome.ranks.begin(), outcome.ranks.end(),
+                        [](const auto& a, const auto& b) { return a.finish < b.finish; });
+  pass.breakdown = last.breakdown;
+  pass.transferring = last.transferring;
+  pass.usage = simulated.usage;
   for (std::size_t link = 0; link < outcome.link_bytes.size(); ++link) {
     const Bytes bytes = outcome.link_bytes[link];
     pass.link_seconds.push_back(bytes.value > 0 ? (bytes / outcome.link_capacities[link]).count()
@@ -51,22 +56,30 @@ PackPass summarise(SimulatedPass& simulated) {
 }
 
 PackResult run_pack(const Scenario& scenario, const Topology& topology, const Schedule& schedule,
-                    int passes) {
+                    int passes, const std::function<void(double)>& add_progress = {}) {
   const Job& job = scenario.job;
   const Mask& mask = schedule.mask();
   const Work whole = job.undivided_work(mask);
   const double pairs = mask.pairs();
   Simulation simulation(scenario.machine, topology, job, schedule);
+  if (add_progress) {
+    // Each ring of GPUs that share the same heads computes every pair, once in each pass.
+    const double all = pairs * passes * job.split.gpus() / job.split.ring;
+    simulation.report_pairs_to([&, all](double more) { add_progress(more / all); });
+  }
   PackResult result{{}, {}, schedule.padded_tokens()};
   for (int index = 0; index < passes; ++index) {
     const auto which = static_cast<Pass>(index);
     SimulatedPass simulated = simulation.next_pass();
     PackPass& pass = result.passes.emplace_back(summarise(simulated));
     pass.flops = job.flops(pairs, which);
+    pass.alone = AttentionCost(KernelParameters::read(*scenario.machine.profile, job.kernel, which),
+                               scenario.machine.cluster.gpu, job.kernel, which, job.mask, job.shape)
+                     .time(whole, mask.spec().tokens, mask.spec().kv_tokens, job.shape.heads,
+                           job.shape.kv_heads);
     pass.alone =
-        AttentionCost(KernelParameters::read(*scenario.machine.profile, job.kernel, which),
-                      scenario.machine.cluster.gpu, job.kernel, which, job.mask, job.shape)
-            .time(whole, job.mask.tokens, job.mask.kv_tokens, job.shape.heads, job.shape.kv_heads);
+        std::min(pass.alone, Seconds(pass.usage.kernels.seconds * simulated.outcome.lanes));
+    if (job.indexer) pass.alone += pass.usage.products * simulated.outcome.lanes;
     if (which != Pass::forward) continue;
     for (const RankTotals& rank : simulated.ranks) result.pairs_per_rank.push_back(rank.pairs);
   }
@@ -79,6 +92,7 @@ PackPass in_sequence(const std::vector<PackPass>& passes) {
   for (const PackPass& pass : std::span(passes).subspan(1)) {
     total.time += pass.time;
     total.alone += pass.alone;
+    total.transferring += pass.transferring;
     total.flops += pass.flops;
     total.sent += pass.sent;
     total.peak_memory = std::max(total.peak_memory, pass.peak_memory);
@@ -96,13 +110,14 @@ PassPrediction over_packs(const std::vector<PackResult>& packs, std::size_t inde
                           const Topology& topology) {
   const auto count = static_cast<double>(packs.size());
   PassPrediction mean;
-  std::vector<double> times;
+  std::vector<double>& times = mean.pack_seconds;
   std::vector<double> link_seconds(topology.links().size());
   double sent = 0;
   for (const PackResult& pack : packs) {
     const PackPass& pass = pack.passes[index];
     times.push_back(pass.time.count());
     mean.time += pass.time / count;
+    mean.transferring += pass.transferring / count;
     mean.rate_per_gpu += pass.flops / pass.time / (count * topology.gpus());
     mean.scaling_efficiency += pass.alone / pass.time / (count * topology.gpus());
     mean.peak_memory = std::max(mean.peak_memory, pass.peak_memory);
@@ -137,7 +152,9 @@ Prediction assemble(const Scenario& scenario, const Topology& topology,
   const auto count = static_cast<double>(packs.size());
   prediction.pairs_per_rank.resize(topology.gpus());
   prediction.imbalance = 0;
+  prediction.usage.resize(passes);
   for (const PackResult& pack : packs) {
+    for (std::size_t i = 0; i < passes; ++i) prediction.usage[i] += pack.passes[i].usage;
     const std::vector<double>& pairs = pack.pairs_per_rank;
     const double mean = std::accumulate(pairs.begin(), pairs.end(), 0.0) / topology.gpus();
     prediction.imbalance += *std::max_element(pairs.begin(), pairs.end()) / mean / count;
@@ -147,9 +164,27 @@ Prediction assemble(const Scenario& scenario, const Topology& topology,
     }
   }
   prediction.fits = prediction.total.peak_memory <= scenario.machine.cluster.gpu.memory;
-  explain(prediction);
-  add_error_ranges(prediction);
   return prediction;
+}
+
+// `time_of` gives the same job's total time for another scenario.
+void add_explanation(Prediction& prediction,
+                     const std::function<Seconds(const Scenario&)>& time_of) {
+  const Scenario& scenario = prediction.scenario;
+  prediction.evidence = evidence_for(scenario, prediction.usage);
+  add_error_ranges(prediction, *scenario.machine.profile);
+  explain(prediction,
+          fault_costs(scenario.machine, prediction.total.time, [&](const Cluster& other) {
+            Scenario elsewhere = scenario;
+            elsewhere.machine.cluster = other;
+            return time_of(elsewhere);
+          }));
+}
+
+Prediction replay_figures(const Scenario& scenario, const Schedule& schedule) {
+  const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
+  const int passes = has_backward(scenario.job.kernel) ? 2 : 1;
+  return assemble(scenario, topology, {run_pack(scenario, topology, schedule, passes)});
 }
 
 }  // namespace
@@ -166,17 +201,34 @@ Prediction predict(const Scenario& scenario, const PredictOptions& options) {
   const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
   const int passes = has_backward(scenario.job.kernel) && !options.forward_only ? 2 : 1;
   std::vector<PackResult> packs(scenario.packs.size());
+  std::mutex reporting;
+  double packs_done = 0;
+  std::function<void(double)> add_progress;
+  if (options.progress) {
+    add_progress = [&](double share_of_a_pack) {
+      const std::scoped_lock lock(reporting);
+      packs_done += share_of_a_pack;
+      options.progress(std::lround(packs_done * 100), packs.size() * 100);
+    };
+  }
   parallel_for(packs.size(), options.threads, [&](std::size_t i) {
-    packs[i] =
-        run_pack(scenario, topology, *make_schedule(scenario.job, scenario.packs[i]), passes);
+    packs[i] = run_pack(scenario, topology, *make_schedule(scenario.job, scenario.packs[i]), passes,
+                        add_progress);
   });
-  return assemble(scenario, topology, std::move(packs));
+  Prediction prediction = assemble(scenario, topology, std::move(packs));
+  if (!options.explains) return prediction;
+  add_explanation(prediction, [&](const Scenario& other) {
+    return predict(other, {options.threads, options.forward_only, false}).total.time;
+  });
+  return prediction;
 }
 
 Prediction predict(const Scenario& scenario, const Schedule& schedule) {
-  const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
-  const int passes = has_backward(scenario.job.kernel) ? 2 : 1;
-  return assemble(scenario, topology, {run_pack(scenario, topology, schedule, passes)});
+  Prediction prediction = replay_figures(scenario, schedule);
+  add_explanation(prediction, [&](const Scenario& other) {
+    return replay_figures(other, schedule).total.time;
+  });
+  return prediction;
 }
 
 }  // namespace ringcast

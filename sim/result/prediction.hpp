@@ -5,20 +5,14 @@
 #include <vector>
 
 #include "sim/engine/engine.hpp"
+#include "sim/result/evidence.hpp"
 #include "sim/scenario/scenario.hpp"
 #include "sim/support/json.hpp"
+#include "sim/support/progress.hpp"
 
 namespace ringcast {
 
 inline constexpr int kResultFormat = 1;
-
-// What the costs of one part of a result rest on.
-struct Evidence {
-  std::string topic;
-  Basis basis;
-  std::string source;
-  Activity activity;  // The part of the critical path that it prices.
-};
 
 struct LinkLoad {
   std::string name;
@@ -36,12 +30,16 @@ struct PassPrediction {
   // Nine in ten real runs should fall between these, going by the validation residuals.
   Seconds low_time{};
   Seconds high_time{};
+  double sampling_error = 0;         // The part of that, in seconds, that more packs would remove.
+  std::vector<double> pack_seconds;  // Each pack's own time.
   FlopRate rate_per_gpu;
-  // The same kernel on the whole problem on one GPU, over gpus x time.
+  // One GPU's time over gpus x time. That GPU runs the same kernel, on the whole problem or on the
+  // job's pieces one after another, whichever is faster.
   double scaling_efficiency = 0;
-  Bytes peak_memory;      // The worst pack's worst rank.
-  Bytes sent;             // By the rank that sends most.
-  Breakdown breakdown{};  // Of the rank that finishes last.
+  Bytes peak_memory;       // The worst pack's worst rank.
+  Bytes sent;              // By the rank that sends most.
+  Breakdown breakdown{};   // Of the rank that finishes last.
+  Seconds transferring{};  // For which that rank's transfers flowed, hidden or not.
   std::optional<LinkLoad> busiest_link;
 };
 
@@ -54,6 +52,7 @@ struct Prediction {
   double imbalance = 1;  // The busiest rank's pairs over the mean.
   double padded_tokens = 0;
   bool fits = true;
+  std::vector<Usage> usage;  // Of each pass.
   std::vector<Evidence> evidence;
   std::vector<std::string> notes;
   std::string bottleneck;  // One sentence.
@@ -64,6 +63,8 @@ struct Prediction {
 struct PredictOptions {
   int threads = 0;  // Over packs; 0 for one a core. The result does not depend on it.
   bool forward_only = false;
+  bool explains = true;  // If not, there are only figures: no evidence, ranges, notes or verdict.
+  Progress progress;
 };
 
 Prediction predict(const Scenario& scenario, const PredictOptions& options = {});
@@ -72,7 +73,6 @@ Prediction predict(const Scenario& scenario, const PredictOptions& options = {})
 Prediction predict(const Scenario& scenario, const Schedule& schedule);
 
 Json to_json(const Prediction& prediction);
-Json to_json(const std::vector<Evidence>& items);
 // The scenario's resolved keys, with numbers as numbers.
 Json to_json(const Scenario& scenario);
 

@@ -22,6 +22,7 @@ Json pass_json(const PassPrediction& pass) {
   }
   return {{"time_ms", to_ms(pass.time)},
           {"range_ms", {to_ms(pass.low_time), to_ms(pass.high_time)}},
+          {"sampling_error_ms", to_ms(Seconds(pass.sampling_error))},
           {"median_time_ms", to_ms(pass.median_time)},
           {"p95_time_ms", to_ms(pass.tail_time)},
           {"worst_time_ms", to_ms(pass.worst_time)},
@@ -51,15 +52,6 @@ Json to_json(const Scenario& scenario) {
   return json;
 }
 
-Json to_json(const std::vector<Evidence>& items) {
-  Json evidence = Json::array();
-  for (const Evidence& item : items) {
-    evidence.push_back(
-        {{"topic", item.topic}, {"basis", name_of(item.basis)}, {"source", item.source}});
-  }
-  return evidence;
-}
-
 Json to_json(const Prediction& prediction) {
   Json pairs = Json::array();
   for (const double count : prediction.pairs_per_rank) pairs.push_back(std::llround(count));
@@ -69,7 +61,7 @@ Json to_json(const Prediction& prediction) {
           {"total", pass_json(prediction.total)},
           {"fits", prediction.fits},
           {"memory_capacity_bytes", prediction.scenario.machine.cluster.gpu.memory.value},
-          {"scaling_baseline", "the same kernel on the whole problem on one GPU"},
+          {"scaling_baseline", "the same kernel on one GPU"},
           {"packs", prediction.scenario.packs.size()},
           {"imbalance", prediction.imbalance},
           {"padded_tokens", std::llround(prediction.padded_tokens)},

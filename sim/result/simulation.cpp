@@ -1,6 +1,12 @@
 #include "sim/result/simulation.hpp"
 
 namespace ringcast {
+namespace {
+
+// About a twentieth of a second.
+constexpr std::size_t kStepsBetweenReports = 1 << 15;
+
+}  // namespace
 
 Simulation::Simulation(const Machine& machine, const Topology& topology, const Job& job,
                        const Schedule& schedule)
@@ -15,6 +21,7 @@ Simulation::Simulation(const Machine& machine, const Topology& topology, const J
 
 SimulatedPass Simulation::next_pass(Trace trace) {
   for (RankTotals& totals : totals_) totals = {totals.memory, totals.memory};
+  reported_pairs_ = 0;
   EngineOptions options = pricer_.engine_options();
   options.trace = std::move(trace);
   options.lanes = schedule_.lanes();
@@ -22,7 +29,8 @@ SimulatedPass Simulation::next_pass(Trace trace) {
   for (int rank = 0; rank < schedule_.ranks(); ++rank) {
     totals_[rank] = totals_[rank - rank % outcome.lanes];
   }
-  return {std::move(outcome), totals_};
+  if (report_pairs_) report();
+  return {std::move(outcome), totals_, pricer_.take_usage()};
 }
 
 bool Simulation::next(int rank, Batch& batch) {
@@ -30,8 +38,17 @@ bool Simulation::next(int rank, Batch& batch) {
     if (!programs_[rank]) programs_[rank].emplace(schedule_, rank);
     if (!programs_[rank]->next(step_)) return false;
     pricer_.price(rank, step_, steps, totals_[rank]);
+    if (report_pairs_ && ++steps_ % kStepsBetweenReports == 0) report();
     return true;
   });
+}
+
+void Simulation::report() {
+  double pairs = 0;
+  for (int rank = 0; rank < schedule_.ranks(); rank += schedule_.lanes()) {
+    pairs += totals_[rank].pairs * schedule_.lanes();
+  }
+  report_pairs_(pairs - std::exchange(reported_pairs_, pairs));
 }
 
 }  // namespace ringcast

@@ -12,6 +12,7 @@ namespace ringcast {
 struct SimulatedPass {
   Outcome outcome;
   std::vector<RankTotals> ranks;
+  Usage usage;  // Of the ranks that were simulated, each of which stands for `outcome.lanes`.
 };
 
 // One schedule on one machine, a pass at a time. The arguments must outlive it.
@@ -25,8 +26,12 @@ class Simulation final : private TaskSource {
   // The forward pass, and on the second call the backward one.
   SimulatedPass next_pass(Trace trace = {});
 
+  // Calls `report` now and then with the pairs of one head that were priced since its last call.
+  void report_pairs_to(std::function<void(double)> report) { report_pairs_ = std::move(report); }
+
  private:
   bool next(int rank, Batch& batch) override;
+  void report();
 
   const Topology& topology_;
   const Schedule& schedule_;
@@ -35,6 +40,9 @@ class Simulation final : private TaskSource {
   std::vector<ReadAhead> ahead_;
   std::vector<RankTotals> totals_;
   Step step_;
+  std::function<void(double)> report_pairs_;
+  std::size_t steps_ = 0;
+  double reported_pairs_ = 0;
 };
 
 }  // namespace ringcast

@@ -23,8 +23,12 @@ std::span<const KeyHelp> scenario_keys() {
         {"batch", "sequences, all with the same mask (default 1)"},
         {"mask", "one of the 16 masks (default causal)"},
         {"window", "keys seen before the query's own, and after it if two-sided (default 1024)"},
-        {"documents", "lengths, a file of packs, or a histogram to sample (default longca)"},
+        {"documents",
+         "lengths, a file of packs or of a data set's lengths, or a histogram to sample (default "
+         "longca)"},
+        {"packing", "of a data set: concatenate (default), best_fit or in_order"},
         {"samples", "packs to draw from a histogram (default 30), or block maps (default 1)"},
+        {"sampling", "stratified (default) or, with samples given, independent"},
         {"seed", "of those draws (default 42)"},
         {"prefix", "tokens that every later query of the document sees (default 1024)"},
         {"global_tokens", "tokens that see and are seen by all (default window)"},
@@ -46,7 +50,7 @@ std::span<const KeyHelp> scenario_keys() {
         {"recompute", "what a step computes twice: full (default), dense or none"},
         {"other_time", "a step's measured time outside attention, such as 4.2s"},
         {"other_memory", "a GPU's measured memory outside attention, such as 40GiB"},
-        {"nccl_version", "such as 2.29 (default the implementation's)"},
+        {"nccl_version", "such as 2.27 (default 2.29)"},
         {"profile", "a calibration profile, laid over the cluster's shipped one"},
     };
     keys.insert(keys.end(), cluster_keys().begin(), cluster_keys().end());

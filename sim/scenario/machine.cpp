@@ -1,9 +1,15 @@
+#include "sim/scenario/machine.hpp"
+
 #include "sim/scenario/scenario.hpp"
 #include "sim/support/limits.hpp"
 #include "sim/support/text.hpp"
+#include "sim/topology/topology.hpp"
 
 namespace ringcast {
 namespace {
+
+// The newest whose rules for channels have been read from its source.
+constexpr int kCurrentNcclMinor = 29;
 
 int parse_nccl_minor(std::string_view text) {
   const auto parts = split(text, ".");
@@ -12,23 +18,64 @@ int parse_nccl_minor(std::string_view text) {
   return static_cast<int>(minor);
 }
 
-std::shared_ptr<const Profile> resolve_profile(const Settings& settings, const Cluster& cluster) {
-  const Profile& shipped = Profile::shipped(cluster.profile);
-  const Setting* file = settings.find("profile");
-  if (file == nullptr) return {std::shared_ptr<void>(), &shipped};
-  const Profile own = Profile::read(file->path());
-  if (!own.extends().empty() && own.extends() != cluster.profile) {
-    throw file->error(fmt::format("was fitted for {} GPUs, but cluster {} has {}; give its cluster",
-                                  excerpt(own.extends()), cluster.name, cluster.profile));
+// A profile fitted to runs under one version holds for that version.
+std::optional<int> fitted_nccl_minor(const Profile& own, const Settings& settings) {
+  const auto library = settings.choice<Implementation>("implementation");
+  const Domain* runs = own.domain(name_of(library.value_or(Implementation::ringcast)));
+  if (runs == nullptr || !runs->kinds.contains("NCCL") || runs->kinds.at("NCCL").size() != 1) {
+    return std::nullopt;
   }
-  auto profile = std::make_shared<Profile>(shipped);
-  profile->overlay(own);
-  return profile;
+  return Setting{"NCCL", *runs->kinds.at("NCCL").begin(), settings.find("profile")->text}.parse(
+      parse_nccl_minor);
+}
+
+void resolve_costs(const Settings& settings, Machine& machine) {
+  const Cluster& cluster = machine.cluster;
+  const Profile& shipped = Profile::shipped(cluster.profile);
+  machine.profile = {std::shared_ptr<void>(), &shipped};
+  machine.nccl_minor = kCurrentNcclMinor;
+  if (const Setting* file = settings.find("profile")) {
+    const Profile own = Profile::read(file->path());
+    if (!own.extends().empty() && own.extends() != cluster.profile) {
+      throw file->error(
+          fmt::format("was fitted for {} GPUs, but cluster {} has {}; give its cluster",
+                      excerpt(own.extends()), cluster.name, cluster.profile));
+    }
+    auto profile = std::make_shared<Profile>(shipped);
+    profile->overlay(own);
+    machine.profile = std::move(profile);
+    machine.nccl_minor = fitted_nccl_minor(own, settings).value_or(machine.nccl_minor);
+  }
+  machine.nccl_minor = settings.get("nccl_version", parse_nccl_minor).value_or(machine.nccl_minor);
+}
+
+// A topology file describes the whole cluster, of which a job may take a healthy part. A scenario
+// that names a fault outside its own job has a mistake in it.
+void keep_faults_in_job(const Settings& settings, Machine& machine) {
+  Cluster& cluster = machine.cluster;
+  const auto outside = cluster.gpu_speeds.lower_bound(machine.gpus);
+  if (outside != cluster.gpu_speeds.end() && settings.has("slow_gpus")) {
+    throw settings.error("slow_gpus", "",
+                         fmt::format("names GPU {}, but the job's {} GPUs are numbered 0 to {}",
+                                     outside->first, machine.gpus, machine.gpus - 1));
+  }
+  cluster.gpu_speeds.erase(outside, cluster.gpu_speeds.end());
+
+  if (std::none_of(cluster.links.begin(), cluster.links.end(), is_slow_links_entry)) return;
+  const Topology topology(cluster, machine.gpus);
+  std::erase_if(cluster.links, [&](const LinkSpec& spec) {
+    if (!is_slow_links_entry(spec) || topology.has_device(spec.from.text)) return false;
+    if (!settings.has("slow_links")) return true;
+    throw settings.error(
+        "slow_links", "",
+        fmt::format("names {}, which a job of {} GPUs does not have; devices are numbered from 0",
+                    excerpt(spec.from.text), machine.gpus));
+  });
 }
 
 }  // namespace
 
-Machine resolve_machine(const Settings& settings) {
+Machine resolve_any_size(const Settings& settings) {
   check_keys(settings);
   const Setting* named = settings.find("cluster");
   Machine machine;
@@ -36,11 +83,13 @@ Machine resolve_machine(const Settings& settings) {
       load_cluster(named != nullptr ? *named : Setting{"cluster", "dgx-h100"}, settings);
   machine.gpus = static_cast<int>(
       settings.count("gpus", 1, limits::kGpus).value_or(machine.cluster.gpus_per_node));
-  const auto implementation = settings.choice<Implementation>("implementation");
-  machine.nccl_minor =
-      settings.get("nccl_version", parse_nccl_minor)
-          .value_or(library_of(implementation.value_or(Implementation::ringcast)).nccl_minor);
-  machine.profile = resolve_profile(settings, machine.cluster);
+  resolve_costs(settings, machine);
+  return machine;
+}
+
+Machine resolve_machine(const Settings& settings) {
+  Machine machine = resolve_any_size(settings);
+  keep_faults_in_job(settings, machine);
   return machine;
 }
 

@@ -51,7 +51,7 @@ void apply_chunks(const Model& model, Index chunk, MaskFlags flags, Job& job, Pa
         cut_into_chunks(flags.documents ? pack.documents : std::vector{packs.tokens}, chunk);
   }
   if (!flags.documents)
-    packs.documents = fmt::format("{}", fmt::join(packs.packs.front().documents, " "));
+    packs.origin.documents = fmt::format("{}", fmt::join(packs.packs.front().documents, " "));
   job.mask.kind = regular_mask({.causal = flags.causal, .documents = true});
 }
 
@@ -138,13 +138,10 @@ void apply_model_layer(const Settings& given, const Training& training, Job& job
 
 std::string indexed_attention_note(const Job& job) {
   return fmt::format(
-      "Indexed attention is assumed, not measured. Each query's top {0} keys (index_topk) are "
-      "priced "
-      "as a window of {0} on {1}, and a real sparse kernel may be slower. All keys are gathered, "
-      "and "
-      "the indexer scores every earlier key at the rate of a matrix product. Its own keys' "
-      "transfer, "
-      "its sorting, its memory and its loss are left out.",
+      "Each query's top {0} keys (index_topk) are priced as a window of {0} on {1}, and a real "
+      "sparse kernel may be slower. All keys are gathered, and the indexer scores every earlier "
+      "key at the rate of a matrix product. Its own keys' transfer, its sorting, its memory and "
+      "its loss are left out.",
       job.mask.window + 1, name_of(job.kernel));
 }
 

@@ -114,7 +114,7 @@ std::optional<Index> resolve_tokens(const Settings& settings, int gpus) {
   return *settings.count("tokens_per_gpu", 1, limits::kTokens / gpus) * gpus;
 }
 
-Packs read_problem(const Settings& given, Scenario& scenario) {
+void read_problem(const Settings& given, Scenario& scenario) {
   scenario.training = resolve_training(given);
   const bool has_model = scenario.training && scenario.training->model;
   const Settings settings = has_model ? with_model_keys(given, *scenario.training) : given;
@@ -129,11 +129,13 @@ Packs read_problem(const Settings& given, Scenario& scenario) {
   job.mask.kv_tokens = settings.count("kv_tokens", 1, limits::kTokens).value_or(packs.tokens);
   if (has_model) apply_model_layer(given, *scenario.training, job, packs);
   check_sizes(settings, job, gpus);
-  return packs;
+  scenario.packs = std::move(packs.packs);
+  scenario.pack_origin = std::move(packs.origin);
+  scenario.notes = std::move(packs.notes);
 }
 
 // Lists the keys that matter with their values, and notes those that were given but do not.
-void record_keys(const Settings& settings, const Packs& packs, Scenario& scenario) {
+void record_keys(const Settings& settings, Scenario& scenario) {
   const Job& job = scenario.job;
   const MaskSpec& mask = job.mask;
   const Split& split = job.split;
@@ -182,9 +184,14 @@ void record_keys(const Settings& settings, const Packs& packs, Scenario& scenari
   record("batch", job.shape.batch);
   record("mask", name_of(mask.kind));
   record("window", mask.window, has_window(mask.kind), for_mask);
-  record("documents", packs.documents, has_documents(mask.kind), for_mask);
-  record("samples", packs.packs.size(), packs.drawn, "when nothing is drawn");
-  record("seed", packs.packs.front().seed, packs.drawn, "when nothing is drawn");
+  const PackOrigin& origin = scenario.pack_origin;
+  const char* undrawn = "when nothing is drawn";
+  record("documents", origin.documents, has_documents(mask.kind), for_mask);
+  record("packing", name_of(origin.packing.value_or(Packing{})), origin.packing.has_value(),
+         "without a data set's lengths");
+  record("samples", scenario.packs.size(), origin.seed.has_value(), undrawn);
+  record("sampling", origin.method.value_or(""), origin.method.has_value(), "with these packs");
+  record("seed", origin.seed.value_or(0), origin.seed.has_value(), undrawn);
   record("prefix", mask.prefix, has_prefix(mask.kind), for_mask);
   record("global_tokens", mask.global_tokens, mask.kind == MaskKind::global_sliding, for_mask);
   record("block", mask.block, has_blocks(mask.kind), for_mask);
@@ -209,7 +216,7 @@ void record_keys(const Settings& settings, const Packs& packs, Scenario& scenari
   record("implementation", name_of(job.implementation));
   record("kernel", name_of(job.kernel));
   record("tensor_parallel", split.tensor_parallel);
-  record("nccl_version", fmt::format("2.{}", scenario.machine.nccl_minor));
+  record("nccl_version", scenario.machine.nccl_version());
   if (const Setting* profile = settings.find("profile"))
     record("profile", profile->path().string());
   for (auto& entry : cluster_values(scenario.machine.cluster)) scenario.keys.push_back(entry);
@@ -217,19 +224,27 @@ void record_keys(const Settings& settings, const Packs& packs, Scenario& scenari
 
 }  // namespace
 
+double Scenario::batch_tokens() const {
+  if (packs.front().documents.empty()) return most_batch_tokens();
+  double tokens = 0;
+  for (const Pack& pack : packs) tokens += static_cast<double>(total_of(pack.documents));
+  return tokens / static_cast<double>(packs.size()) * job.shape.batch;
+}
+
 Scenario resolve_problem(const Settings& settings) {
   Scenario scenario{resolve_machine(settings)};
-  scenario.packs = read_problem(settings, scenario).packs;
+  read_problem(settings, scenario);
   return scenario;
 }
 
+Scenario with_split(Scenario problem, const Settings& settings) {
+  resolve_split(settings, problem.machine.cluster, problem.machine.gpus, problem.job);
+  record_keys(settings, problem);
+  return problem;
+}
+
 Scenario resolve(const Settings& settings) {
-  Scenario scenario{resolve_machine(settings)};
-  Packs packs = read_problem(settings, scenario);
-  resolve_split(settings, scenario.machine.cluster, scenario.machine.gpus, scenario.job);
-  record_keys(settings, packs, scenario);
-  scenario.packs = std::move(packs.packs);
-  return scenario;
+  return with_split(resolve_problem(settings), settings);
 }
 
 Settings settings_of(const Scenario& scenario) {

@@ -14,8 +14,8 @@ class Undivided final : public Distribution {
  public:
   explicit Undivided(const Problem& problem)
       : habits_(problem.habits),
-        queries_(Range{0, problem.job.mask.tokens}),
-        keys_(Range{0, problem.job.mask.kv_tokens}),
+        queries_(Range{0, problem.mask.spec().tokens}),
+        keys_(Range{0, problem.mask.spec().kv_tokens}),
         work_(problem.job.undivided_work(problem.mask)) {}
 
   [[nodiscard]] Index padded_tokens() const override { return queries_.rows(); }
@@ -38,7 +38,7 @@ Layout layout_of(const Problem& problem) {
   const bool per_document =
       split.layout == LayoutKind::zigzag ||
       (split.layout == LayoutKind::contiguous && problem.habits.contiguous_per_document);
-  const std::vector<Range> whole{{0, problem.job.mask.tokens}};
+  const std::vector<Range> whole{{0, problem.mask.spec().tokens}};
   return {split.layout, per_document ? problem.mask.documents() : whole, split.ring, split.ulysses};
 }
 

@@ -1,5 +1,7 @@
 #include "sim/strategy/job.hpp"
 
+#include <fmt/core.h>
+
 #include <bit>
 #include <deque>
 
@@ -91,7 +93,7 @@ class JobSchedule final : public Schedule {
     for (const Range document : mask_.documents())
       earlier.push_back({document, document, -kUnbounded, 0});
     std::int64_t pairs = 0;
-    for (const Slice& slice : cut(earlier, queries.runs(), Runs{{0, job_.mask.tokens}}))
+    for (const Slice& slice : cut(earlier, queries.runs(), Runs{{0, mask_.spec().tokens}}))
       pairs += slice.pairs();
     if (pairs == 0) return;
     const Indexer& indexer = *job_.indexer;
@@ -148,7 +150,7 @@ Habits Job::habits() const {
 }
 
 Work Job::undivided_work(const Mask& drawn) const {
-  return count_work(drawn, Runs{{0, mask.tokens}}, Runs{{0, mask.kv_tokens}},
+  return count_work(drawn, Runs{{0, drawn.spec().tokens}}, Runs{{0, drawn.spec().kv_tokens}},
                     tiling_of(kernel, mask, shape), {0, shape.kv_heads});
 }
 
@@ -156,6 +158,11 @@ Flops Job::flops(double pairs, Pass pass) const {
   const double forward =
       2 * pairs * shape.batch * shape.heads * (shape.head_dim + shape.v_head_dim);
   return {forward * (pass == Pass::forward ? 1 : pass == Pass::backward ? 2.5 : 3.5)};
+}
+
+std::string describe_mask(const Job& job) {
+  if (job.indexer) return fmt::format("indexed (top {})", job.mask.window + 1);
+  return std::string(name_of(job.mask.kind));
 }
 
 std::unique_ptr<Schedule> make_schedule(const Job& job, const Pack& pack, WorkTables* shared) {

@@ -54,6 +54,9 @@ struct Job {
   [[nodiscard]] Flops flops(double pairs, Pass pass) const;
 };
 
+// "causal", or "indexed (top 2048)".
+std::string describe_mask(const Job& job);
+
 // The job must be legal, as a resolved scenario's is. Jobs that lay the same pack out alike may
 // share their work tables, one thread at a time.
 std::unique_ptr<Schedule> make_schedule(const Job& job, const Pack& pack,

@@ -10,6 +10,7 @@ namespace ringcast {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
+constexpr std::size_t kLongestHeader = 4096;
 
 // Reads one record, which may span lines inside quotes, and leaves `text` after it.
 std::optional<std::vector<std::string>> take_record(std::string_view& text, char separator) {
@@ -86,6 +87,16 @@ Settings make_row(const Header& header, std::vector<std::string>& cells, const s
 }
 
 }  // namespace
+
+bool has_csv_header(std::string_view text, Markers markers) {
+  for (std::size_t line = 0; line < kMostTitleLines && !text.empty(); ++line) {
+    const std::string_view first = text.substr(0, text.find('\n'));
+    if (first.size() < kLongestHeader && !trim(first).starts_with('#') && as_header(first, markers))
+      return true;
+    text.remove_prefix(std::min(first.size() + 1, text.size()));
+  }
+  return false;
+}
 
 std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::path& path,
                                 Markers markers) {

@@ -17,6 +17,10 @@ using Markers = std::span<const std::string_view>;
 std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::path& path,
                                 Markers markers);
 
+// Whether parse_csv would find its header among the first lines.
+inline constexpr std::size_t kMostTitleLines = 20;
+bool has_csv_header(std::string_view text, Markers markers);
+
 // One line, quoted where needed. A spreadsheet will not take any cell for a formula.
 std::string csv_line(const std::vector<std::string>& cells);
 

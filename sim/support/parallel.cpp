@@ -3,18 +3,25 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <mutex>
 #include <thread>
 #include <vector>
 
 namespace ringcast {
 
-void parallel_for(std::size_t count, int threads, const std::function<void(std::size_t)>& work) {
+void parallel_for(std::size_t count, int threads, const std::function<void(std::size_t)>& work,
+                  const Progress& progress) {
+  std::mutex reporting;
+  std::size_t done = 0;
   std::atomic<std::size_t> next = 0;
   std::vector<std::exception_ptr> failures(count);
   const auto take_work = [&] {
     for (std::size_t index = next++; index < count; index = next++) {
       try {
         work(index);
+        if (!progress) continue;
+        const std::scoped_lock lock(reporting);
+        progress(++done, count);
       } catch (...) {
         failures[index] = std::current_exception();
         next = count;

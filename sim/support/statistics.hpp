@@ -1,9 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
+#include <span>
 #include <vector>
 
 namespace ringcast {
+
+inline double mean_of(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
 
 // Interpolated between the two nearest values, as NumPy does. `values` must not be empty.
 inline double quantile(std::vector<double> values, double fraction) {

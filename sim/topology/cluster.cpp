@@ -102,6 +102,18 @@ void lay_over(Settings& settings, const Settings& stronger) {
   settings.overlay(stronger);
 }
 
+// A GPU's name alone, such as gb300, means the one shipped cluster that has it.
+Setting with_full_name(Setting which) {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(which.path(), ignored)) return which;
+  for (const std::string_view name : shipped_names("topologies")) {
+    const std::vector<std::string_view> words = split(name, "-");
+    const std::string_view gpu = words.back() == "nvl72" ? words.front() : words.back();
+    if (gpu == lower_case(which.text)) which.text = name;
+  }
+  return which;
+}
+
 YamlFile read_with_bases(const Setting& which, int depth) {
   if (depth > limits::kNesting) throw which.error("the chain of base clusters does not end");
   const auto shipped = find_shipped("topologies", which.text);
@@ -128,7 +140,7 @@ YamlFile read_with_bases(const Setting& which, int depth) {
 
   const Setting* base = file.settings.find("base");
   if (base == nullptr) return file;
-  YamlFile merged = read_with_bases(*base, depth + 1);
+  YamlFile merged = read_with_bases(with_full_name(*base), depth + 1);
   lay_over(merged.settings, file.settings);
   for (Settings& link : file.tables["links"]) merged.tables["links"].push_back(std::move(link));
   return merged;
@@ -207,11 +219,18 @@ LinkSpec read_link(const Settings& row, const Cluster& cluster) {
 void read_faults(const Settings& settings, Cluster& cluster) {
   for_each_pair(settings.find("slow_gpus"), "3:0.8", [&](auto gpu, auto speed) {
     const std::int64_t rank = parse_count(gpu);
-    const double relative = parse_number(speed);
-    if (rank >= limits::kGpus || relative < 0.01 || relative > 100) {
-      throw InputError("needs GPUs below {} and speeds from 0.01 to 100", limits::kGpus);
+    const bool percent = speed.ends_with('%');
+    const double relative =
+        parse_number(speed.substr(0, speed.size() - (percent ? 1 : 0))) / (percent ? 100 : 1);
+    if (rank >= limits::kGpus) throw InputError("needs GPUs below {}", limits::kGpus);
+    if (relative < 0.01 || relative >= 2) {
+      throw InputError(
+          "a speed is a share of a healthy GPU's, from 0.01 to below 2: 0.8 or 80% is a fifth "
+          "slower");
     }
-    cluster.gpu_speeds[static_cast<int>(rank)] = relative;
+    if (!cluster.gpu_speeds.emplace(static_cast<int>(rank), relative).second) {
+      throw InputError("names GPU {} twice", rank);
+    }
   });
   const Setting* slow_links = settings.find("slow_links");
   for_each_pair(slow_links, "nic3:100Gb/s", [&](auto device, auto rate) {
@@ -224,7 +243,8 @@ void read_faults(const Settings& settings, Cluster& cluster) {
 
 std::span<const KeyHelp> cluster_keys() { return kKeys; }
 
-Cluster load_cluster(const Setting& which, const Settings& overrides) {
+Cluster load_cluster(const Setting& named, const Settings& overrides) {
+  const Setting which = with_full_name(named);
   YamlFile file = read_with_bases(which, 0);
   Settings stronger;
   for (const KeyHelp& key : kKeys) {
@@ -259,7 +279,7 @@ std::vector<std::pair<std::string_view, std::string>> cluster_values(const Clust
   }
   std::string slow_links;
   for (const LinkSpec& link : cluster.links) {
-    if (link.from.key != "slow_links") continue;
+    if (!is_slow_links_entry(link)) continue;
     slow_links += fmt::format("{}{}:{}", slow_links.empty() ? "" : " ", link.from.text,
                               rate(*link.bandwidth));
   }

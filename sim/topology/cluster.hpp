@@ -45,6 +45,8 @@ struct LinkSpec {
   bool one_way = false;
 };
 
+inline bool is_slow_links_entry(const LinkSpec& link) { return link.from.key == "slow_links"; }
+
 // Bandwidths are per direction. Latencies are one way, from GPU to GPU.
 struct Cluster {
   std::string name;
@@ -106,8 +108,8 @@ struct KeyHelp {
 // The keys of a topology file that a scenario may override.
 std::span<const KeyHelp> cluster_keys();
 
-// `which` is a shipped name or a file. `overrides` may hold other keys besides the cluster's.
-Cluster load_cluster(const Setting& which, const Settings& overrides = {});
+// `named` is a shipped name or a file. `overrides` may hold other keys besides the cluster's.
+Cluster load_cluster(const Setting& named, const Settings& overrides = {});
 
 // Every key of cluster_keys() with its value, in a form that load_cluster reads back.
 std::vector<std::pair<std::string_view, std::string>> cluster_values(const Cluster& cluster);

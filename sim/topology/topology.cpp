@@ -1,5 +1,6 @@
 #include <boost/graph/dijkstra_shortest_paths_no_color_map.hpp>
 
+#include "sim/support/text.hpp"
 #include "sim/topology/graph.hpp"
 
 namespace ringcast {
@@ -33,6 +34,13 @@ Topology::Topology(const Cluster& cluster, int gpus)
 }
 
 Topology::~Topology() = default;
+
+bool Topology::has_device(std::string_view name) const {
+  const std::string wanted = lower_case(name);
+  const auto [begin, end] = boost::vertices(graph_->devices);
+  return std::any_of(begin, end,
+                     [&](auto device) { return graph_->devices[device].name == wanted; });
+}
 
 std::string Topology::device_name(DeviceId device) const { return graph_->devices[device].name; }
 

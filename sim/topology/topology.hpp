@@ -44,6 +44,7 @@ class Topology {
   [[nodiscard]] const Cluster& cluster() const { return cluster_; }
   [[nodiscard]] int gpus() const { return gpus_; }
   [[nodiscard]] const std::vector<Link>& links() const { return links_; }
+  [[nodiscard]] bool has_device(std::string_view name) const;
   [[nodiscard]] std::string device_name(DeviceId device) const;
   [[nodiscard]] std::string link_name(LinkId link) const;
 

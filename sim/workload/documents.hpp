@@ -1,61 +1,37 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
-#include <string_view>
+#include <span>
 #include <vector>
 
+#include "sim/support/names.hpp"
 #include "sim/workload/slice.hpp"
 
-// Document lengths: written out, read from a file of packs, or drawn from a histogram.
 namespace ringcast {
 
-class Random;
-
+// Of the documents in a pack, or in a data set.
 using Lengths = std::vector<Index>;
 
-// Lengths separated by commas, semicolons or spaces.
-Lengths parse_lengths(std::string_view text);
+// Refuses a pack past the limit on documents.
+void push_document(Lengths& lengths, Index length);
 
-struct NumberedPack {
-  std::size_t line;
-  Lengths lengths;
+Index total_of(const Lengths& lengths);
+// The sum of the squares, which attention's cost follows.
+double area_of(const Lengths& lengths);
+
+// How a trainer makes packs of a data set.
+enum class Packing : std::uint8_t {
+  concatenate,  // Joins all documents and cuts the stream, as pre-training does.
+  best_fit,     // Longest first, each whole into the fullest pack that has room.
+  in_order,     // Each whole into the current pack, or else into a new one.
 };
+constexpr auto names_of(Packing /*tag*/) {
+  return name_list("concatenate", "best_fit", "in_order");
+}
 
-// One pack a line; # starts a comment.
-std::vector<NumberedPack> parse_packs(std::string_view text, std::string_view place);
-
-class Histogram {
- public:
-  struct Bin {
-    Index shortest;
-    Index longest;  // Included, as LongCA-bench draws it.
-    double weight;
-  };
-
-  explicit Histogram(const std::vector<Bin>& bins);
-
-  // Whether a file holds a histogram rather than packs.
-  static bool is_histogram(std::string_view text);
-  // LongCA-bench's JSON ({"[0,32)": weight}) or MagiAttention's CSV ("[0, 10]",count).
-  static Histogram parse(std::string_view text, std::string_view place);
-
-  // Draws lengths until they fill `tokens`, clipping the last.
-  [[nodiscard]] Lengths fill(Index tokens, Random& random) const;
-
- private:
-  std::vector<Bin> bins_;
-  std::vector<double> weight_through_;
-};
-
-// The shipped histogram that LongCA-bench uses at this length.
-std::string_view benchmark_histogram_name(Index tokens);
-
-// LongCA-bench's distributed mixture: 40% of the tokens from `histogram`, the rest from documents
-// of 8,192 to 30,720 tokens, shuffled.
-Lengths draw_mixture(const Histogram& histogram, Index tokens, Random& random);
-
-// Documents of one to eight whole blocks, as LongCA-bench draws them for block_causal_document.
-Lengths draw_whole_blocks(Index tokens, Index block, Random& random);
+// Packs of at most `tokens`. A longer document is cut into pieces of that length. What is left at
+// the end of a concatenation is dropped, unless it is all there is.
+std::vector<Lengths> pack_documents(std::span<const Index> documents, Index tokens,
+                                    Packing packing);
 
 }  // namespace ringcast

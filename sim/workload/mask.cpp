@@ -64,7 +64,8 @@ Mask::Mask(const MaskSpec& spec, const Pack& pack, int kv_heads) : spec_(spec) {
     documents_.push_back({end, end + length});
     end += length;
   }
-  invariant(end == spec.tokens, "a pack's documents add up to its tokens");
+  invariant(end <= spec.tokens, "a pack's documents fit in its tokens");
+  if (has_documents(spec.kind)) spec_.tokens = spec_.kv_tokens = end;
 
   if (!is_block_sparse(spec.kind)) {
     add_slices();

@@ -84,6 +84,7 @@ class Mask {
  public:
   Mask(const MaskSpec& spec, const Pack& pack, int kv_heads);
 
+  // Its `tokens` are the pack's own, which may be fewer than the scenario's.
   [[nodiscard]] const MaskSpec& spec() const { return spec_; }
 
   // The whole sequence is one document unless the mask has several.

@@ -29,7 +29,7 @@ TEST_CASE("a fit shrugs off an outlier, and leaves alone what the data does not 
   // Times of 3 + 0.5 x, one of them ten times too long. The third number hardly matters.
   const std::vector<std::size_t> all{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
   const LeastSquaresProblem problem{
-      {{1, 1, 1, 100, all}, {1, 1, 1, 100, all}, {7, 7, 0.1, 100, all}},
+      {{1, 1, 1, 0.01, 100, all}, {1, 1, 1, 0.01, 100, all}, {7, 7, 0.1, 0.01, 100, all}},
       std::vector(all.size(), 0.01),
       [](std::span<const double> p, std::span<const std::size_t> rows, bool /*rough*/) {
         std::vector<double> errors;
@@ -45,6 +45,23 @@ TEST_CASE("a fit shrugs off an outlier, and leaves alone what the data does not 
   CHECK_THAT(estimate.values[1], near(0.5, 0.01));
   CHECK(estimate.values[2] == 7);
   CHECK(estimate.determined == std::vector{true, true, false});
+}
+
+TEST_CASE("a fit stops at a bound, says so, and lets the others make up for it") {
+  // One time of a + b = 1 and one of a = 0.2, but a is at least 0.5.
+  const LeastSquaresProblem problem{
+      {{1, 1, 1, 0.5, 100, {0, 1}}, {1, 1, 1, 0.01, 100, {0}}},
+      {0.01, 0.01},
+      [](std::span<const double> p, std::span<const std::size_t> rows, bool /*rough*/) {
+        std::vector<double> errors;
+        for (const std::size_t row : rows)
+          errors.push_back(std::log(row == 0 ? p[0] + p[1] : p[0] / 0.2));
+        return errors;
+      }};
+  const Estimate estimate = solve_least_squares(problem);
+  CHECK_THAT(estimate.values[0], near(0.5, 1e-6));
+  CHECK_THAT(estimate.values[1], near(0.5, 0.02));
+  CHECK(estimate.at_bound == std::vector{true, false});
 }
 
 TEST_CASE("the kernel model meets its targets on shapes that the fit did not see") {
@@ -65,8 +82,7 @@ TEST_CASE("the kernel model meets its targets on shapes that the fit did not see
 TEST_CASE("small runs on a slower cluster sharpen the forecast for a large one") {
   const ScratchFolder folder;
   const std::string truth = "profile=" + folder.write("truth.json", R"({"format": 1, "parameters": {
-      "cudnn.forward.efficiency": {"value": 0.85}, "cudnn.backward.efficiency": {"value": 0.62},
-      "nccl.network_channel_GBps": {"value": 4}}})");
+      "gpu.job_speed": {"value": 0.85}, "nccl.network_channel_GBps": {"value": 6}}})");
   std::string rows = kRunColumns;
   for (const int gpus : {8, 16}) {
     for (const char* strategy : {"ring", "usp", "ulysses", "allgather"})
@@ -79,6 +95,76 @@ TEST_CASE("small runs on a slower cluster sharpen the forecast for a large one")
   const std::string large = "gpus=96 tokens=768K ";
   CHECK(total_of(large) / total_of(large + truth) < 0.9);
   CHECK_THAT(total_of(large + fitted) / total_of(large + truth), near(1, 0.03));
+  // What was timed directly stays as it was.
+  CHECK(total_of("gpus=1 tokens=32K " + fitted) == total_of("gpus=1 tokens=32K"));
+  for (const char* timed : {"cudnn.forward.efficiency", "nccl.network_channel_GBps"})
+    CHECK_FALSE(calibration.profile.parameters().contains(timed));
+}
+
+TEST_CASE("rows that only a fault explains give no profile") {
+  const ScratchFolder folder;
+  const auto [factor, fault] = GENERATE(table<double, std::string>(
+      {{3, ""}, {1, "slow_gpus=5:0.6"}, {0.6, "kernel=fa2 gpu_peak=4000TFLOP/s"}}));
+  std::string rows = kRunColumns;
+  for (const int gpus : {8, 16}) rows += run_row(gpus, "usp", factor, fault);
+  CHECK_THROWS_WITH(calibrate({folder.write("runs.csv", rows)}, keys("cluster=dgx-h100")),
+                    says("no profile was written") && says("runs.csv:2") && says("runs.csv:3"));
+}
+
+TEST_CASE("a few inexplicable rows are flagged, and the rest are fitted") {
+  const ScratchFolder folder;
+  std::string rows = kRunColumns + run_row(4, "usp", 2.5) + run_row(1, "usp", 3);
+  for (const int gpus : {2, 8, 16}) rows += run_row(gpus, "usp", 1.05);
+  const Calibration calibration =
+      calibrate({folder.write("runs.csv", rows)}, keys("cluster=dgx-h100"));
+  REQUIRE(calibration.flagged.size() == 2);
+  CHECK_THAT(calibration.flagged[0].reason, says("3.0 times slower") && says("power limit"));
+  CHECK_THAT(calibration.flagged[1].place, says("runs.csv:2"));
+  CHECK(calibration.stages.at(0).fitted.worst < 0.02);
+}
+
+TEST_CASE("a log that is far slower than the cluster's links is refused") {
+  const ScratchFolder folder;
+  // 15 GB/s of bus bandwidth, as over PCIe.
+  const std::string rows = "gpus,op,bytes,time_ms\n8,all_gather,256M,15.7\n8,all_gather,1G,62.6\n";
+  CHECK_THROWS_WITH(calibrate({folder.write("nccl.csv", rows)}, keys("cluster=dgx-h100")),
+                    says("no profile was written") && says("NVLink"));
+}
+
+TEST_CASE("a user's profile carries its timings' domain and errors into results") {
+  const ScratchFolder folder;
+  const std::string own = "cluster=" + folder.write("c.yaml", "base: dgx-h100\ngpu: X1\n");
+  std::string rows = kRunColumns;
+  for (int batch = 0; batch < 12; ++batch) {
+    const std::string tokens = std::to_string(16384 + 1024 * batch);
+    const double time = to_ms(total_of("gpus=1 tokens=" + tokens)) * (batch % 3 == 0 ? 1.2 : 1);
+    rows += fmt::format("64,8,1,{},usp,total,{}\n", tokens, time);
+  }
+  const Calibration calibration = calibrate({folder.write("k.csv", rows)}, keys(own));
+  const auto predicted = [&](const std::string& more) {
+    return predict(scenario_of(fmt::format("{} gpus=1 heads=64 kv_heads=8 {} profile={}", own, more,
+                                           folder.write("p.json", calibration.profile.to_text()))));
+  };
+  const Prediction inside = predicted("tokens=20K");
+  CHECK(inside.evidence.at(0).basis == Basis::measured);
+  // A third of the rows are a fifth slower, which the shipped 6% would not hold.
+  CHECK(inside.total.high_time / inside.total.time > 1.15);
+  CHECK(predicted("tokens=1M").evidence.at(0).basis == Basis::extrapolated);
+  CHECK(predicted("tokens=20K kernel=fa2").evidence.at(0).basis == Basis::assumed);
+}
+
+TEST_CASE("NCCL is current, except in rows that do not say and in a profile fitted to them") {
+  const ScratchFolder folder;
+  const std::string library = "implementation=transformer-engine";
+  const std::string job = "heads=8 tokens=8K " + library;
+  CHECK(scenario_of(job).machine.nccl_minor == 29);
+  const std::string rows = kRunColumns + run_row(32, "ring", 1, library + " nccl_version=2.27");
+  const Calibration calibration =
+      calibrate({folder.write("runs.csv", rows)}, keys("cluster=dgx-h100 " + library));
+  CHECK(calibration.stages.at(0).before.worst < 1e-6);
+  CHECK_THAT(list_words(calibration.notes), says("2.27 for transformer-engine"));
+  const std::string profile = " profile=" + folder.write("p.json", calibration.profile.to_text());
+  CHECK(scenario_of(job + profile).machine.nccl_minor == 27);
 }
 
 TEST_CASE("validation scores each row, and the plan that we would have picked") {

@@ -9,9 +9,7 @@ namespace {
 Profile fitted_to_probes(const std::vector<std::pair<std::string, std::string>>& rows) {
   std::vector<ProbeMeasurement> probes;
   for (const auto& [probe, cells] : rows) probes.push_back({{{}, "p.csv:2"}, probe, keys(cells)});
-  Profile fitted;
-  fit_probes(probes, {.sms = 100, .peak = {1e15}, .memory_bandwidth = {1e12}}, fitted);
-  return fitted;
+  return fit_probes(probes, {.sms = 100, .peak = {1e15}, .memory_bandwidth = {1e12}}).changes;
 }
 
 }  // namespace
@@ -54,6 +52,9 @@ TEST_CASE("each probe gives the parameter worked out by hand") {
 
 TEST_CASE("probes that are absent set nothing, and faulty ones are refused") {
   CHECK(fitted_to_probes({}).parameters().empty());
+  // No working GPU multiplies at 2% of its peak, or at twice that peak.
+  CHECK(fitted_to_probes({{"matmul", "flops=2e10 time_ms=1"}}).parameters().empty());
+  CHECK(fitted_to_probes({{"matmul", "flops=2e12 time_ms=1"}}).parameters().empty());
   CHECK_THROWS_WITH(fitted_to_probes({{"matmul", "time_ms=1"}}),
                     says("p.csv:2: the probe matmul needs flops"));
   CHECK_THROWS_WITH(fitted_to_probes({{"matmull", "time_ms=1"}}), says("the nearest is matmul"));

@@ -30,6 +30,14 @@ ringcast predict job.yaml --gpus 16 --json |
 ringcast predict job.yaml --tokens 64M --json | holds 'j["fits"] is False'
 ringcast collective --op sendrecv --bytes 32M --json | holds 'j["bytes"] == 2**25 and j["time_ms"] > 0'
 
+# The answer comes last, rejections are a count, and a sweep keeps the notes of single points.
+[[ $(ringcast predict job.yaml | tail -1) == "One layer takes"*"90% range"* ]]
+[[ $(ringcast plan job.yaml --gpus 24 | tail -1) == "The fastest split is"* ]]
+[[ $(ringcast plan job.yaml --gpus 24) != *"must divide"* ]]
+[[ $(ringcast plan job.yaml --gpus 24 --rejected) == *"must divide"* ]]
+[[ $(ringcast sweep job.yaml --window 64 --vary mask=causal,causal_sliding_window) == \
+  *"NCCL"*"90% range"*"[1] window has no effect"* ]]
+
 printf 'heads,tokens,gpus,pass,time_ms\n' >slow.csv
 for tokens in 16 24 32; do
   time_ms=$(ringcast predict --heads 32 --gpus 1 --tokens ${tokens}K --json |

@@ -15,7 +15,7 @@
 #include "sim/report/perfetto.hpp"
 #include "sim/result/prediction.hpp"
 #include "sim/support/pasted.hpp"
-#include "sim/workload/documents.hpp"
+#include "sim/workload/document_file.hpp"
 #include "tests/helpers.hpp"
 
 namespace ringcast::test {
@@ -75,7 +75,8 @@ void fuzz_cluster(const std::string& text) {
 }
 
 void fuzz_packs(const std::string& text) {
-  Settings settings = keys("gpus=1 heads=1 mask=causal_document tokens=4K samples=2");
+  Settings settings =
+      keys("gpus=1 heads=1 mask=causal_document tokens=4K samples=2 sampling=stratified");
   settings.set("documents", as_file(text));
   try_each(text, parse_lengths, [&](std::string_view) { resolve(settings); });
 }

@@ -167,7 +167,8 @@ function breakdownPlot(section, labels, passes, height = 90 + 26 * passes.length
 function closingCards() {
   if (result.evidence?.length) {
     table(card("What it rests on", "Measured on real GPUs, fitted to published figures, or assumed."),
-      ["Part", "Basis", "Source"], result.evidence.map((item) => [item.topic, item.basis, item.source]));
+      ["Part", "Basis", "Source", "Not covered"],
+      result.evidence.map((item) => [item.topic, item.basis, item.source, item.gap ?? ""]));
   }
   if (result.scenario) {
     table(card("Scenario", command === "predict" ? "Every key, resolved." : "The keys of the first row."),

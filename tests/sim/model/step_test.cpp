@@ -132,7 +132,7 @@ TEST_CASE("indexed attention computes its top keys, moves all of them, and score
   CHECK(split.scenario.job.split.strategy == Strategy::allgather);
   CHECK(split.pairs_per_rank.at(3) == 16384.0 * 2048);
   CHECK(split.forward.sent == Bytes{3 * 16384 * (576 + 512) * 2});
-  CHECK_THAT(split.notes.at(0), says("assumed"));
+  CHECK_THAT(split.notes.at(0), says("priced as a window"));
 
   // Doubling the length doubles the attention and quadruples the scores.
   const auto forward = [&](const char* tokens) {

@@ -114,11 +114,28 @@ TEST_CASE("rejections give the rule, and near plans are tied") {
   CHECK_THAT(plan.notes.back(), says("padded to 48"));
   CHECK(plan.search.plans.front().scenario.job.split.ulysses <= 8);
 
-  const Plan uneven = make_plan(keys("heads=8 gpus=8 tokens=256K strategy=ring"));
-  REQUIRE(uneven.search.plans.size() == 3);
-  CHECK(uneven.is_tied(uneven.search.plans[1]));
-  CHECK(uneven.search.plans[2].scenario.job.split.layout == LayoutKind::contiguous);
-  CHECK_FALSE(uneven.is_tied(uneven.search.plans[2]));
+  const Plan close = make_plan(keys("heads=64 kv_heads=8 gpus=8 tokens=1M"), {.top = 2});
+  CHECK(close.search.plans[1].total.time < close.time() * 1.01);
+  CHECK(close.is_tied(close.search.plans[1]));
+  // Stripes are a few percent slower: inside the first plan's range, but with the same kernel.
+  const Plan rings = make_plan(keys("heads=8 gpus=8 tokens=256K strategy=ring"));
+  REQUIRE(rings.search.plans.size() == 3);
+  CHECK(rings.search.plans[1].total.time < rings.search.plans[0].total.high_time);
+  CHECK_FALSE(rings.is_tied(rings.search.plans[1]));
+}
+
+TEST_CASE("a target is met by a size that doubling would miss") {
+  // yunchang repeats no KV heads, and its ring's launches grow with the job.
+  Settings settings = keys("model=qwen2.5-14b tokens=64K implementation=yunchang");
+  const auto step_on = [&](int gpus) {
+    settings.set("gpus", std::to_string(gpus));
+    return make_plan(settings, {.runners_up = false}).time();
+  };
+  const Seconds target = step_on(40) * 1.001;
+  REQUIRE(step_on(32) > target);
+  CHECK_THAT(make_plan(settings, {.target = target, .max_gpus = 64}).answer, says("are 40"));
+  CHECK_THROWS_WITH(make_plan(settings, {.target = target / 100, .max_gpus = 64}),
+                    says("not met by any job of up to 64"));
 }
 
 TEST_CASE("given keys stay, unless they are any") {

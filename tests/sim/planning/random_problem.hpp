@@ -22,7 +22,7 @@ inline std::string random_problem(Random& random) {
         pick({"mask=causal", "mask=causal", "mask=full", "mask=causal_document samples=3",
               "mask=causal_sliding_window"}),
         pick({"", "", "nic_bandwidth=25Gb/s", "slow_gpus=1:0.7", "slow_gpus=3:1.5",
-              "slow_links=nic1:10Gb/s"}),
+              "slow_links=nic0:10Gb/s"}),
         pick({"", "", "", "implementation=transformer-engine", "implementation=ring-flash-attn",
               "implementation=magi", "implementation=internevo"})}) {
     text += fmt::format("{} ", part);

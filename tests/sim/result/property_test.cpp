@@ -56,7 +56,8 @@ TEST_CASE("rates follow the FLOP convention, and over packs are a mean of rates"
 
 TEST_CASE("the range is wider on assumed costs and past the validated size") {
   const auto width = [](const std::string& text) {
-    const PassPrediction pass = predict(scenario_of("heads=64 kv_heads=8 tokens=4M " + text)).total;
+    const PassPrediction pass =
+        predict(scenario_of("heads=64 kv_heads=8 strategy=ring tokens_per_gpu=32K " + text)).total;
     return pass.high_time / pass.time;
   };
   CHECK(width("gpus=8 cluster=pcie-l20") > width("gpus=8") + 0.1);

@@ -1,3 +1,4 @@
+#include "sim/planning/launch.hpp"
 #include "sim/result/prediction.hpp"
 #include "tests/catch.hpp"
 #include "tests/helpers.hpp"
@@ -88,10 +89,12 @@ TEST_CASE("TransformerEngine 952: keeping every block makes memory grow with the
 }
 
 TEST_CASE("Megatron-LM 1025: attention fits where a dense mask would take 16 GiB") {
-  const Prediction prediction =
-      predicted("cluster=dgx-a100 gpus=4 heads=16 head_dim=8 tokens=128K");
+  const Prediction prediction = predicted(
+      "cluster=dgx-a100 gpus=4 heads=16 head_dim=8 tokens=128K implementation=transformer-engine");
   CHECK(prediction.total.peak_memory < mebibytes(256));
-  CHECK_THAT(list_words(prediction.notes), says("dense mask") && says("16 GiB"));
+  CHECK(prediction.notes.empty());
+  CHECK_THAT(list_words(launch_settings(prediction.scenario, nullptr).notes),
+             says("dense mask") && says("16 GiB"));
 }
 
 }  // namespace ringcast::test

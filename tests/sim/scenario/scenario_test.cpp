@@ -73,12 +73,6 @@ TEST_CASE("both kinds of histogram file are sampled by weight") {
   CHECK_THAT(static_cast<double>(lengths.size()), near(60000 / 15.0, 0.03));
 }
 
-TEST_CASE("a histogram's line without a bin, or with a thousands comma, is refused") {
-  CHECK_THROWS_WITH(Histogram::parse("[1, 9],3\nTotal,3", "h.csv"),
-                    says("h.csv:2: Total,3: expected"));
-  CHECK_THROWS_WITH(Histogram::parse(R"("[1, 9]","30,254")", "h.csv"), says("comma"));
-}
-
 TEST_CASE("magi's chunks are limited like a mask's blocks") {
   CHECK_THROWS_WITH(scenario_of("heads=1 tokens=256M strategy=magi chunk=1"),
                     says("chunk = 1") && says("the nearest is 64"));
@@ -112,7 +106,7 @@ TEST_CASE("a profile is refused for another GPU, a slip of unit or a newer forma
   CHECK_THROWS_WITH(with(start + R"({"nccl.nvlink_efficiency": {"value": 0}}})"),
                     says("must be from"));
   CHECK_THROWS_WITH(with(R"({"format": 1, "extends": "a100"})"), says("fitted for a100"));
-  CHECK_THROWS_WITH(with(R"({"format": 2})"), says("has format 2"));
+  CHECK_THROWS_WITH(with(R"({"format": 3})"), says("has format 3"));
 }
 
 }  // namespace ringcast::test

@@ -1,0 +1,79 @@
+#include "calibration/fit/screening.hpp"
+
+#include <cmath>
+
+#include "calibration/fit/bounds.hpp"
+#include "sim/support/statistics.hpp"
+
+namespace ringcast {
+namespace {
+
+// A lower power limit can halve a GPU's speed, and no more.
+constexpr double kWidestKernelRatio = 2;
+// In units of a row's noise: 1.35 times for a kernel or a run, and 1.6 for a large collective.
+constexpr double kWidestMiss = 15;
+constexpr double kWidestMedianMiss = 5;
+constexpr double kWidestRatio = 3;
+
+bool contradicts_timed_kernel(const Observation& row, const Profile& prior) {
+  const auto was_timed = [&](const Use& use) {
+    return use.scope <= Scope::backward_kernels &&
+           judge(use, prior, row.hardware).excursions.empty();
+  };
+  return std::all_of(row.covers.begin(), row.covers.end(), was_timed) &&
+         std::abs(row.log_error(prior)) > std::log(kWidestKernelRatio);
+}
+
+// The fault that one of the row's parameters points to, or nothing.
+std::string_view fault_behind(const Observation& row, const Fit& fitted) {
+  for (const Freedom& freedom : row.freedoms) {
+    const Bounds bounds = bounds_of(freedom.parameter);
+    if (!bounds.fault_below.empty() && fitted.at_bounds.contains(freedom.parameter) &&
+        fitted.profiles.at(row.gpu).at(freedom.parameter).value < bounds.least * 1.01) {
+      return bounds.fault_below;
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Fit fit_explicable(std::vector<Observation>& observations, const Profiles& priors,
+                   std::vector<FlaggedRow>& flagged, const Progress& progress) {
+  const auto flag_if = [&](auto is_bad) {
+    return std::erase_if(observations, [&](const Observation& row) {
+      if (!is_bad(row)) return false;
+      flagged.push_back({row.place, row.explain_miss(priors.at(row.gpu))});
+      return true;
+    });
+  };
+  flag_if([&](const auto& row) { return contradicts_timed_kernel(row, priors.at(row.gpu)); });
+  while (true) {
+    Fit fitted = fit(observations, priors, progress);
+    const auto miss = [&](const Observation& row) {
+      return std::abs(row.log_error(fitted.profiles.at(row.gpu)));
+    };
+    const auto is_far = [&](const Observation& row) {
+      return miss(row) > std::min(kWidestMiss * row.noise, std::log(kWidestRatio));
+    };
+    const auto shows_fault = [&](const Observation& row) {
+      const std::string_view fault = fault_behind(row, fitted);
+      const double slower = std::exp(-row.log_error(priors.at(row.gpu)));
+      // Healthy rows that share the parameter stay.
+      if (fault.empty() || slower < std::exp(kWidestMedianMiss * row.noise)) return false;
+      flagged.push_back(
+          {row.place, fmt::format("{:.1f} times slower than predicted; {}", slower, fault)});
+      return true;
+    };
+    if (std::erase_if(observations, shows_fault) > 0 || flag_if(is_far) > 0) continue;
+
+    std::vector<double> misses;
+    for (const Observation& row : observations) misses.push_back(miss(row) / row.noise);
+    if (!misses.empty() && quantile(misses, 0.5) > kWidestMedianMiss) {
+      flag_if([](const Observation& /*row*/) { return true; });
+    }
+    return fitted;
+  }
+}
+
+}  // namespace ringcast

@@ -1,0 +1,60 @@
+// Holds each cost of a result against the timings behind it. Inside their domain the cost is
+// measured or published; outside it, it is extrapolated or assumed, and the range widens.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/costs/usage.hpp"
+#include "sim/scenario/scenario.hpp"
+
+namespace ringcast {
+
+// The part of a result's time that a cost decides.
+enum class Scope : std::uint8_t { forward_kernels, backward_kernels, copies, transfers, whole };
+
+// One cost, as a timing or a prediction uses it.
+struct Use {
+  std::string subject;  // The name of its domain in a profile, such as "cudnn.forward".
+  std::string topic;    // The same for people.
+  Scope scope;
+  Conditions conditions;
+
+  // A library's habits are the same on every GPU.
+  [[nodiscard]] bool depends_on_gpu() const { return scope != Scope::whole; }
+};
+
+Use kernel_use(const Job& job, Pass pass, const KernelUsage& usage);
+Use transfer_use(const Cluster& cluster, CollectiveKind kind, Group communicator, Bytes size);
+Use library_use(const Scenario& scenario);
+// What `ringcast-run measure` probes: copies, power, and how kernels slow beside transfers.
+Use gpu_use();
+
+// One way in which a use leaves its domain. It adds `times` the profile's `parameter` to the range.
+struct Excursion {
+  std::string parameter;
+  double times = 1;
+};
+
+struct Evidence {
+  std::string topic;
+  Basis basis;
+  std::string source;
+  Scope scope;
+  std::string gap;       // What the timings did not cover, in words; empty if nothing.
+  double own_error = 0;  // The domain's.
+  std::vector<Excursion> excursions;
+
+  // The logarithmic error that the excursions add, taken as independent.
+  [[nodiscard]] double added_error(const Profile& profile) const;
+};
+
+Evidence judge(const Use& use, const Profile& profile, const Gpu& gpu);
+
+// Every cost of a prediction. `passes` holds the forward pass, and the backward one if it ran.
+std::vector<Use> uses_of(const Scenario& scenario, std::span<const Usage> passes);
+std::vector<Evidence> evidence_for(const Scenario& scenario, std::span<const Usage> passes);
+
+Json to_json(const std::vector<Evidence>& items);
+
+}  // namespace ringcast

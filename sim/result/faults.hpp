@@ -1,0 +1,20 @@
+// What a job's slow GPUs and links cost, found by simulating it again without them.
+#pragma once
+
+#include <functional>
+
+#include "sim/scenario/scenario.hpp"
+
+namespace ringcast {
+
+struct FaultCost {
+  std::string name;   // "GPU 5", or "nic3".
+  std::string state;  // "runs at 80% speed".
+  Seconds cost;
+};
+
+// The GPUs' cost and the links', larger first. `time_of` simulates the job on another cluster.
+std::vector<FaultCost> fault_costs(const Machine& machine, Seconds time,
+                                   const std::function<Seconds(const Cluster&)>& time_of);
+
+}  // namespace ringcast

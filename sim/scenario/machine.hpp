@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "sim/costs/profile.hpp"
+#include "sim/topology/cluster.hpp"
+
+namespace ringcast {
+
+// The GPUs of a job and what they cost: all that a transfer or a kernel is priced from.
+struct Machine {
+  Cluster cluster;
+  int gpus = 1;
+  int nccl_minor = 0;
+  std::shared_ptr<const Profile> profile;
+
+  [[nodiscard]] bool crosses_network() const {
+    return cluster.transport(0, gpus - 1) == LinkKind::network;
+  }
+  [[nodiscard]] std::string nccl_version() const { return fmt::format("2.{}", nccl_minor); }
+};
+
+Machine resolve_machine(const Settings& settings);
+// For a question that leaves the job's size open, so that no slow GPU or link is outside it.
+Machine resolve_any_size(const Settings& settings);
+
+}  // namespace ringcast
