@@ -2,11 +2,14 @@
 
 #include <set>
 
+#include "sim/scenario/legality.hpp"
+
 namespace ringcast {
 
 Prediction MeasuredRun::predict_with(const Profile& profile, bool explains) const {
   Scenario priced = scenario;
   priced.machine = priced_by(std::move(priced.machine), profile);
+  priced.job.library_costs = library_costs(profile, priced.job.implementation);
   return predict(priced,
                  {.threads = 1, .forward_only = row.pass == Pass::forward, .explains = explains});
 }
@@ -73,7 +76,10 @@ std::vector<MeasuredRun> resolve_runs(const std::vector<RunMeasurement>& rows,
       Scenario& scenario = runs.emplace_back(MeasuredRun{row, resolve(row.keys)}).scenario;
       // With a seed, the packs are the very ones that ran.
       if (row.keys.has("seed")) scenario.pack_origin.sampling = {};
-      const int usual = library_of(scenario.job.implementation).nccl_minor;
+      const Library& library = library_of(scenario.job.implementation);
+      if (!row.keys.has("benchmark") && scenario.machine.gpus > 1)
+        scenario.job.benchmark = library.benchmark;
+      const int usual = library.nccl_minor;
       if (!row.keys.has("nccl_version") &&
           std::exchange(scenario.machine.nccl_minor, usual) != usual &&
           scenario.machine.crosses_network()) {

@@ -35,7 +35,7 @@ struct MeasuredRun {
 std::string explain_collective_miss(double measured_over_predicted);
 
 // A row that names no NCCL version is taken to have used the one of its library's day, which is
-// noted where it matters.
+// noted where it matters. One that names no benchmark was timed by its library's own benchmark.
 std::vector<MeasuredRun> resolve_runs(const std::vector<RunMeasurement>& rows,
                                       std::vector<std::string>* notes = nullptr);
 

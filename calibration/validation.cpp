@@ -13,7 +13,7 @@ namespace {
 constexpr double kFarOff = 1.5;
 constexpr auto kPlanKeys =
     name_list("strategy", "ulysses", "inner_ring", "layout", "placement", "stages", "chunk",
-              "rank_tokens", "implementation", "kernel", "nccl_version");
+              "rank_tokens", "implementation", "kernel", "nccl_version", "benchmark");
 
 bool is_far_off(double ratio) { return std::max(ratio, 1 / ratio) > kFarOff; }
 

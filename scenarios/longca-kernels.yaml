@@ -6,6 +6,7 @@
 #     --vary tokens=1K..8K,16K..48K:+8K --report kernels.html
 cluster: dgx-h100
 implementation: longca
+benchmark: longca
 gpus: 1
 tokens: 8K
 heads: 64

@@ -5,6 +5,7 @@
 #     --vary strategy=ulysses,ring,usp,loongtrain --vary gpus=8..64,96 --report scaling.html
 cluster: dgx-h100
 implementation: longca
+benchmark: longca
 gpus: 96
 tokens_per_gpu: 8K
 heads: 64

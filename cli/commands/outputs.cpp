@@ -86,7 +86,7 @@ Prediction predict_with_files(const Arguments& arguments, const Scenario& scenar
 
   Prediction prediction =
       stored != nullptr ? predict(scenario, *stored) : predict(scenario, {.progress = progress});
-  if (stored != nullptr) {
+  if (stored != nullptr && !scenario.is_replayed) {
     prediction.notes.push_back(
         fmt::format("The operations are those of {}, whatever strategy it names.",
                     arguments.value("schedule")));

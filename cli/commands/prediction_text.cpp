@@ -22,7 +22,9 @@ std::string heading(const Scenario& scenario) {
   if (shape.v_head_dim != shape.head_dim) text += fmt::format("/{}", shape.v_head_dim);
   text += fmt::format(", one layer\n{} x {} ({}), ", scenario.machine.gpus, cluster.gpu.name,
                       cluster.name);
-  if (scenario.machine.gpus > 1) {
+  if (scenario.is_replayed) {
+    text += "a stored schedule with ";
+  } else if (scenario.machine.gpus > 1) {
     text += fmt::format("{}, {} with ", describe(job.split), name_of(job.implementation));
   }
   text += name_of(job.kernel);

@@ -245,11 +245,10 @@ void run_on_cpu(const Gemm& gemm, const Addresses& at) {
   const auto matrix = [&](Address address, Index columns) {
     return HostLines({address, DataType::bf16, 1, 1, static_cast<int>(columns)}, at);
   };
-  const auto [rows, inner, columns] = gemm.size;
+  const auto& [rows, inner, columns, left, right, product] = gemm;
   if (inner == 0) return;
-  matrix(gemm.product, columns)
-      .store(matrix(gemm.left, inner).load(0, rows) * matrix(gemm.right, columns).load(0, inner),
-             0);
+  matrix(product, columns)
+      .store(matrix(left, inner).load(0, rows) * matrix(right, columns).load(0, inner), 0);
 }
 
 void run_on_cpu(const PlainCopy& copy, const Addresses& at) {

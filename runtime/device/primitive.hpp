@@ -161,7 +161,9 @@ struct GroupCall {
 
 // In bf16, by rows.
 struct Gemm {
-  Matmul size;
+  Index rows;
+  Index inner;
+  Index columns;
   Address left;
   Address right;
   Address product;

@@ -172,15 +172,15 @@ class GpuDevice final : public Device {
   GpuLaunch bound(const Gemm& gemm, const Addresses& at) {
     if (!cublas_) cublas_ = create<cublasHandle_t>("cublasCreate", cublasCreate, cublasDestroy);
     return [gemm, &at, handle = cublas_](cudaStream_t stream) {
-      const auto [rows, inner, columns] = gemm.size;
+      const auto& [rows, inner, columns, left, right, product] = gemm;
       if (inner == 0) return;
       const float one = 1;
       const float zero = 0;
       check_call(cublasSetStream(handle.get(), stream), "cublasSetStream");
       check_call(cublasGemmEx_64(handle.get(), CUBLAS_OP_N, CUBLAS_OP_N, columns, rows, inner, &one,
-                                 at(gemm.right), CUDA_R_16BF, columns, at(gemm.left), CUDA_R_16BF,
-                                 inner, &zero, at(gemm.product), CUDA_R_16BF, columns,
-                                 CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+                                 at(right), CUDA_R_16BF, columns, at(left), CUDA_R_16BF, inner,
+                                 &zero, at(product), CUDA_R_16BF, columns, CUBLAS_COMPUTE_32F,
+                                 CUBLAS_GEMM_DEFAULT),
                  "cublasGemmEx");
     };
   }

@@ -15,6 +15,7 @@ constexpr int kProbeDim = 128;
 constexpr Index kGatheredRows = 128;
 constexpr int kLaunches = 256;
 constexpr Seconds kLongRest{0.4};
+constexpr Seconds kHeadStart = microseconds(4);
 
 Tensor noise_tensor(Listing& listing, Index rows, DataType type, int dim = kProbeDim) {
   Tensor tensor{{}, type, 1, kProbeHeads, dim};
@@ -84,7 +85,7 @@ class Probes {
     Listing listing;
     const auto matrix = [&] { return listing.add_noise({side * side * 2}); };
     append(listing, Pass::forward, kMainStream,
-           Gemm{{side, side, side}, matrix(), matrix(), matrix()});
+           Gemm{side, side, side, matrix(), matrix(), matrix()});
     SheetRow row = timed(rig, listing);
     put(row, "flops", 2 * side * side * side);
     return row;

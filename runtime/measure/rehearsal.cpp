@@ -9,25 +9,28 @@ namespace {
 
 class LoneRank final : public TaskSource {
  public:
-  LoneRank(Pricer& pricer, const Schedule& schedule, int rank)
-      : pricer_(pricer), program_(schedule, rank), rank_(rank) {}
+  LoneRank(const Scenario& scenario, const Schedule& schedule, int rank)
+      : pricer_(scenario.machine, schedule.declarations()),
+        copy_efficiency_(scenario.job.library_costs.copy_efficiency),
+        program_(schedule, rank),
+        rank_(rank) {}
 
-  RehearsedPass next_pass(const Topology& topology) {
+  RehearsedPass next_phase(const Topology& topology) {
     totals_ = {totals_.memory, totals_.memory};
-    return {simulate(topology, *this, pricer_.engine_options()).time, totals_.peak_memory};
+    return {simulate(topology, *this, pricer_.engine_options(phase_++)).time, totals_.peak_memory};
   }
 
  private:
   bool next(int /*the only rank*/, Batch& batch) override {
-    if (!program_.next(step_)) return false;
-    pricer_.price(rank_, step_, batch, totals_);
+    if (!program_.next(section_)) return false;
+    pricer_.price(rank_, section_, batch, totals_);
     batch.sends.clear();
     batch.receives.clear();
     auto task = batch.tasks.begin();
-    for (const Operation& operation : step_.operations) {
+    for (const Operation& operation : section_.operations) {
       if (!operation.is_on_stream()) continue;
       if (task->is_transfer()) {
-        *task = as_copies(arrivals(operation, step_));
+        *task = as_copies(arrivals(operation, section_));
         task->stream = operation.stream;
         task->after = operation.after;
       }
@@ -40,13 +43,15 @@ class LoneRank final : public TaskSource {
     if (regions.empty()) return {};
     double traffic = 0;
     for (const Region& region : regions) traffic += 2 * static_cast<double>(region.size.value);
-    return pricer_.copy_task(traffic, static_cast<int>(regions.size()));
+    return pricer_.copy_task(traffic, static_cast<int>(regions.size()), copy_efficiency_);
   }
 
-  Pricer& pricer_;
+  Pricer pricer_;
+  double copy_efficiency_;
   Program program_;
   int rank_;
-  Step step_;
+  std::size_t phase_ = 0;
+  Section section_;
   RankTotals totals_;
 };
 
@@ -55,13 +60,12 @@ class LoneRank final : public TaskSource {
 Rehearsal predict_rehearsal(const Scenario& scenario, int rank) {
   const Machine& machine = scenario.machine;
   const Topology topology(machine.cluster, 1);
-  Pricer pricer(scenario.job, machine.cluster, *machine.profile, machine.nccl_minor);
   Rehearsal mean;
   for (const Pack& pack : scenario.packs) {
     const std::unique_ptr<Schedule> schedule = make_schedule(scenario.job, pack);
-    LoneRank lone(pricer, *schedule, rank);
+    LoneRank lone(scenario, *schedule, rank);
     for (RehearsedPass& sum : mean) {
-      const RehearsedPass pass = lone.next_pass(topology);
+      const RehearsedPass pass = lone.next_phase(topology);
       sum.time += pass.time / static_cast<double>(scenario.packs.size());
       sum.peak_memory = std::max(sum.peak_memory, pass.peak_memory);
     }

@@ -24,7 +24,7 @@ struct Transfer {
     const Bytes share = size / crowd.group.size;
     const Collective call{kind,
                           DataType::bf16,
-                          crowd.group,
+                          {crowd.group},
                           {0, {}, kind == all_gather ? share : size},
                           {0, {}, kind == reduce_scatter ? share : size}};
     const Primitive primitive =

@@ -16,7 +16,7 @@ std::vector<const FusedAttention*> Listing::attention_calls() const {
 
 Primitive collective_primitive(const Collective& collective, Stream stream, int rank, Address input,
                                Address output) {
-  const Channel channel{stream, collective.communicator};
+  const Channel channel{stream, collective.communicator.ranks};
   const int members = channel.group.size;
   const Bytes size = std::min(collective.input.size, collective.output.size);
   if (collective.kind == CollectiveKind::sendrecv) {
@@ -37,12 +37,12 @@ Primitive collective_primitive(const Collective& collective, Stream stream, int 
   return exchange;
 }
 
-std::vector<Region> arrivals(const Operation& operation, const Step& step) {
+std::vector<Region> arrivals(const Operation& operation, const Section& section) {
   std::vector<Region> regions;
   if (const auto* collective = std::get_if<Collective>(&operation.action)) {
     regions.push_back(collective->output);
   } else if (const auto* exchange = std::get_if<Exchange>(&operation.action)) {
-    for (const Message& message : step.messages_in(exchange->receives)) {
+    for (const Message& message : section.messages_in(exchange->receives)) {
       regions.push_back(message.region);
     }
   }

@@ -80,6 +80,6 @@ Primitive collective_primitive(const Collective& collective, Stream stream, int 
                                Address output);
 
 // The sizes that a transfer writes into this rank's memory, each with its place.
-std::vector<Region> arrivals(const Operation& operation, const Step& step);
+std::vector<Region> arrivals(const Operation& operation, const Section& section);
 
 }  // namespace ringcast::runtime

@@ -3,7 +3,6 @@
 
 #include "runtime/program/listing.hpp"
 #include "runtime/program/row_set.hpp"
-#include "sim/strategy/implementation.hpp"
 #include "sim/support/error.hpp"
 #include "sim/support/text.hpp"
 
@@ -66,11 +65,11 @@ class Lowering {
 
   Listing run() && {
     Program program(schedule_, rank_);
-    lower_pass(Pass::forward, program.whole_pass());
+    lower_pass(Pass::forward, program.whole_phase());
     listing_.backward_start = now_;
     // The backward pass is timed many times over, so what it starts from must survive it.
     for (const auto& [buffer, block] : live_) kept_.insert(block);
-    lower_pass(Pass::backward, program.whole_pass());
+    lower_pass(Pass::backward, program.whole_phase());
     if (noise_) {
       const DataType type = listing_.noise.empty() ? DataType::bf16 : listing_.noise.front().type;
       listing_.noise.push_back({*noise_, type, listing_.blocks[0].size.value / 2, 0});
@@ -100,13 +99,14 @@ class Lowering {
                               static_cast<std::uint32_t>(listing_.bindings.size())});
   }
   void operator()(const Wait& /*wait*/) { current_.label = "wait"; }
+  void operator()(const Delay& delay) { emit("delay", Occupy{1, delay.time}); }
+  void operator()(const Expand& /*expand*/) {
+    throw InputError("a latent payload cannot be executed");
+  }
 
   void operator()(const Attention& attention) {
     FusedAttention form = inputs(attention.call, attention.result);
     slice("attention", attention.call, form);
-    // cuDNN's forward kernel keeps every SM that it gets, and would nearly always win the race.
-    if (follows_transfer_)
-      current_.primitives.insert(current_.primitives.begin(), Occupy{1, kHeadStart});
   }
   void operator()(const AttentionBackward& attention) {
     FusedAttention form = inputs(attention.call, attention.final);
@@ -153,31 +153,36 @@ class Lowering {
                             matching_rows(*merge.tokens, merge.part.out, merge.sum.out)});
   }
   void operator()(const Matmul& size) {
-    const auto matrix = [&](Index rows, Index columns) { return scratch({rows * columns * 2}); };
-    emit("matmul", Gemm{size, matrix(size.rows, size.inner), matrix(size.inner, size.columns),
-                        matrix(size.rows, size.columns)});
+    const auto matrix = [&](Region given, Index elements) {
+      return given.size.value > 0 ? address(given) : scratch({elements * size_of(size.type)});
+    };
+    emit("matmul",
+         Gemm{size.rows, size.inner, size.columns, matrix(size.left, size.rows * size.inner),
+              matrix(size.right, size.inner * size.columns),
+              matrix(size.product, size.rows * size.columns)});
   }
 
   void operator()(const Exchange& exchange) {
     const auto parcels = [&](Range messages) {
       std::vector<Parcel> list;
-      for (const auto& [peer, region] : step_->messages_in(messages)) {
-        if (!exchange.communicator.contains(peer)) {
+      for (const auto& [peer, region] : section_->messages_in(messages)) {
+        if (!exchange.communicator.ranks.contains(peer)) {
           throw InputError("rank {} is not in the exchange's communicator", peer);
         }
-        list.push_back({exchange.communicator.index_of(peer), address(region), region.size});
+        list.push_back({exchange.communicator.ranks.index_of(peer), address(region), region.size});
       }
       return list;
     };
     if (exchange.sends.empty() && exchange.receives.empty()) return;
-    emit(fmt::format("send to {}, receive from {}", ranks_text(step_->messages_in(exchange.sends)),
-                     ranks_text(step_->messages_in(exchange.receives))),
-         SendReceive{{current_.stream, exchange.communicator},
+    emit(fmt::format("send to {}, receive from {}",
+                     ranks_text(section_->messages_in(exchange.sends)),
+                     ranks_text(section_->messages_in(exchange.receives))),
+         SendReceive{{current_.stream, exchange.communicator.ranks},
                      parcels(exchange.sends),
                      parcels(exchange.receives)});
   }
   void operator()(const Collective& collective) {
-    const Group group = collective.communicator;
+    const Group group = collective.communicator.ranks;
     Collective sized = collective;
     Address input;
     Address output;
@@ -186,7 +191,7 @@ class Lowering {
       output = address(collective.output);
     } else {
       // NCCL drops a call of no bytes, and a barrier must wait.
-      sized = {CollectiveKind::all_reduce, DataType::fp32, group, {0, {}, {4}}, {0, {}, {4}}};
+      sized = {CollectiveKind::all_reduce, DataType::fp32, {group}, {0, {}, {4}}, {0, {}, {4}}};
       input = output = scratch({4});
     }
     emit(fmt::format("{} among {} ranks from {} to {}", name_of(collective.kind), group.size,
@@ -195,25 +200,22 @@ class Lowering {
   }
 
  private:
-  void lower_pass(Pass pass, const Step& step) {
-    step_ = &step;
-    follows_transfer_ = false;
+  void lower_pass(Pass pass, const Section& section) {
+    section_ = &section;
     std::vector<Instruction>& instructions = listing_.of(pass);
     std::array<std::vector<int>, kStreams> issued;
-    for (const Operation& operation : step.operations) {
+    for (const Operation& operation : section.operations) {
       current_ = {operation.stream};
       const auto [stream, count] = operation.after;
       try {
         if (count > issued.at(stream).size()) throw InputError("waits for a later operation");
         std::visit(*this, operation.action);
       } catch (const InputError& error) {
-        throw InputError("{} operation {}: {}", name_of(pass), &operation - step.operations.data(),
-                         error.what());
+        throw InputError("{} operation {}: {}", name_of(pass),
+                         &operation - section.operations.data(), error.what());
       }
       ++now_;
       if (!operation.is_on_stream()) continue;
-      if (!std::holds_alternative<Wait>(operation.action))
-        follows_transfer_ = operation.is_transfer();
       if (noise_ && operation.is_transfer()) copy_arrivals(operation);
       if (count > 0) current_.waits.push_back(issued.at(stream)[count - 1]);
       issued.at(operation.stream).push_back(static_cast<int>(instructions.size()));
@@ -223,7 +225,7 @@ class Lowering {
 
   void copy_arrivals(const Operation& operation) {
     current_.primitives.clear();
-    for (const Region& region : arrivals(operation, *step_)) {
+    for (const Region& region : arrivals(operation, *section_)) {
       const Address source = *noise_ + kNoiseSpacing * (++messages_ % kNoiseStarts);
       Bytes& size = listing_.blocks[source.block].size;
       size = std::max(size, source.offset + region.size);
@@ -265,10 +267,9 @@ class Lowering {
   }
   void slice(std::string label, const AttentionCall& call, const FusedAttention& form) {
     current_.label = std::move(label);
-    current_.primitives =
-        lower_attention({schedule_.mask(), locate(*call.queries, *call.q.layout),
-                         locate(*call.keys, *call.kv.k.layout), call.first_kv_head, gather_budget_,
-                         form, [this](Bytes size) { return scratch(size); }});
+    current_.primitives = lower_attention(
+        {*call.mask, locate(*call.queries, *call.q.layout), locate(*call.keys, *call.kv.k.layout),
+         call.first_kv_head, gather_budget_, form, [this](Bytes size) { return scratch(size); }});
   }
   void emit(std::string label, Primitive primitive) {
     current_.label = std::move(label);
@@ -279,10 +280,9 @@ class Lowering {
   int rank_;
   Index gather_budget_;
   Listing listing_;
-  const Step* step_ = nullptr;
+  const Section* section_ = nullptr;
   Instruction current_;
   Index now_ = 0;
-  bool follows_transfer_ = false;  // With no kernel since.
   std::map<BufferId, int> live_;
   std::set<int> kept_;
   std::optional<Address> noise_;

@@ -38,9 +38,9 @@ int network_channels_per_peer(const Cluster& cluster, int minor, int ranks, int 
   return std::max(minor >= 20 && 2 * ranks > 4 * channels ? 1 : 2, minor >= 21 ? own_nics : 1);
 }
 
-Communicator describe_communicator(const Cluster& cluster, int minor, Group group) {
+NcclCommunicator describe_communicator(const Cluster& cluster, int minor, Group group) {
   const int island = cluster.island_size();
-  Communicator result{group, 0, 0, cluster.rails() * (island / cluster.gpus_per_node)};
+  NcclCommunicator result{group, 0, 0, cluster.rails() * (island / cluster.gpus_per_node)};
   result.local = LinkKind::nvlink;
   for (int i = 0; i < group.size; ++result.nodes) {
     const int first = group.rank(i);
@@ -71,12 +71,12 @@ Communicator describe_communicator(const Cluster& cluster, int minor, Group grou
 }
 
 // The most of a message that one channel is given, as long as there are more to be had.
-Bytes widest_share(const Communicator& communicator) {
+Bytes widest_share(const NcclCommunicator& communicator) {
   const Bytes chunk = communicator.local == LinkKind::nvlink ? kNvlinkChunk : kSmallChunk;
   return communicator.nodes > 1 ? kSmallChunk : chunk * 32;
 }
 
-int channels_for(const Communicator& communicator, Bytes message) {
+int channels_for(const NcclCommunicator& communicator, Bytes message) {
   int channels = communicator.channels_per_peer;
   while (channels > 1 && channels * communicator.group.size > communicator.channels) channels /= 2;
   const Bytes share = widest_share(communicator);
@@ -89,7 +89,7 @@ int channels_for(const Communicator& communicator, Bytes message) {
 }  // namespace
 
 SendChannels send_channels(const Cluster& cluster, int minor_version, Group group, Bytes message) {
-  const Communicator communicator = describe_communicator(cluster, minor_version, group);
+  const NcclCommunicator communicator = describe_communicator(cluster, minor_version, group);
   const int used = channels_for(communicator, message);
   if (used == communicator.channels_per_peer) return {used};
   return {used, widest_share(communicator) * used};
@@ -112,7 +112,7 @@ NcclParameters NcclParameters::read(const Profile& profile) {
           value("nccl.network_hop_scale")};
 }
 
-const Communicator& Nccl::communicator(Group group) {
+const NcclCommunicator& Nccl::communicator(Group group) {
   if (latest_ != nullptr && latest_->group == group) return *latest_;
   auto found = communicators_.find(group);
   if (found == communicators_.end()) {
@@ -123,7 +123,7 @@ const Communicator& Nccl::communicator(Group group) {
 }
 
 // PXN: a send crosses NVLink to the member on the receiver's rail, and leaves through its NIC.
-int Nccl::exit_of(int rank, int peer, const Communicator& communicator) const {
+int Nccl::exit_of(int rank, int peer, const NcclCommunicator& communicator) const {
   const int node = cluster_.gpus_per_node;
   const int on_rail = rank - rank % node + peer % node;
   const bool usable = communicator.group.contains(on_rail) &&
@@ -132,19 +132,20 @@ int Nccl::exit_of(int rank, int peer, const Communicator& communicator) const {
   return usable ? on_rail : rank;
 }
 
-double Nccl::rate_limit(LinkKind transport, const Communicator& communicator, Bytes message) const {
+double Nccl::rate_limit(LinkKind transport, const NcclCommunicator& communicator,
+                        Bytes message) const {
   const bool spans = transport == LinkKind::nvlink && communicator.nodes > 1;
-  const double beyond_known =
+  const double on_network =
       transport == LinkKind::network
-          ? std::max(1.0, cluster_.rail_bandwidth().value / kFastestKnownNic)
+          ? std::max(1.0, cluster_.rail_bandwidth().value / kFastestKnownNic) * channel_efficiency_
           : 1;
-  return channels_for(communicator, message) * beyond_known *
+  return channels_for(communicator, message) * on_network *
          (spans ? parameters_.spanning_channel_rate
                 : parameters_.channel_rate.at(static_cast<std::size_t>(transport)));
 }
 
 void Nccl::add_send(int rank, int peer, Bytes bytes, Bytes message,
-                    const Communicator& communicator, Task& task, Batch& batch) const {
+                    const NcclCommunicator& communicator, Task& task, Batch& batch) const {
   const LinkKind transport = cluster_.transport(rank, peer);
   const bool remote = transport == LinkKind::network;
   const Seconds delay = parameters_.start + (remote ? parameters_.network_start : Seconds{});
@@ -172,13 +173,14 @@ void Nccl::finish_exchange(int rank, int most_sms, Task& task, Batch& batch) con
       static_cast<float>(std::min(1.0, kMemoryPasses * rate / cluster_.gpu.memory_bandwidth.value));
 }
 
-std::optional<Nccl::Shift> Nccl::as_shift(int rank, const Exchange& exchange, const Step& step) {
+std::optional<Nccl::Shift> Nccl::as_shift(int rank, const Exchange& exchange,
+                                          const Section& section) {
   const Index messages = exchange.sends.size();
   if (exchange.all_to_all || messages < 1 || messages > 2 || exchange.receives.size() != messages) {
     return std::nullopt;
   }
-  const std::span<const Message> out = step.messages_in(exchange.sends);
-  const std::span<const Message> in = step.messages_in(exchange.receives);
+  const std::span<const Message> out = section.messages_in(exchange.sends);
+  const std::span<const Message> in = section.messages_in(exchange.receives);
   if (out.front().peer != out.back().peer || in.front().peer != in.back().peer) return std::nullopt;
   return Shift{rank,
                out.front().peer,
@@ -186,16 +188,16 @@ std::optional<Nccl::Shift> Nccl::as_shift(int rank, const Exchange& exchange, co
                {out.front().region.size, out.back().region.size, in.front().region.size,
                 in.back().region.size},
                messages,
-               exchange.communicator,
-               exchange.paired};
+               exchange.communicator};
 }
 
-void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch) {
-  const std::optional<Shift> shift = as_shift(rank, exchange, step);
-  if (!shift) return price_messages(rank, exchange, step, task, batch);
+void Nccl::price(int rank, const Exchange& exchange, const Section& section, Task& task,
+                 Batch& batch) {
+  const std::optional<Shift> shift = as_shift(rank, exchange, section);
+  if (!shift) return price_messages(rank, exchange, section, task, batch);
   const std::size_t before = batch.sends.size();
   const PricedShift& priced = shifts_.at(*shift, [&] {
-    price_messages(rank, exchange, step, task, batch);
+    price_messages(rank, exchange, section, task, batch);
     return PricedShift{task, batch.sends.back(), batch.receives.back()};
   });
   if (batch.sends.size() > before) return;
@@ -204,11 +206,13 @@ void Nccl::price(int rank, const Exchange& exchange, const Step& step, Task& tas
   batch.receives.push_back(priced.receive);
 }
 
-void Nccl::price_messages(int rank, const Exchange& exchange, const Step& step, Task& task,
+void Nccl::price_messages(int rank, const Exchange& exchange, const Section& section, Task& task,
                           Batch& batch) {
+  channel_efficiency_ = exchange.communicator.efficiency;
+  const bool paired = exchange.communicator.sends == SendMode::paired;
   // Messages to one peer follow each other on the same channels, and so are one flow.
   const auto for_each_peer = [&](Range range, auto take) {
-    const std::span<const Message> messages = step.messages_in(range);
+    const std::span<const Message> messages = section.messages_in(range);
     for (auto message = messages.begin(); message != messages.end();) {
       const Message& first = *message;
       Bytes bytes;
@@ -218,8 +222,8 @@ void Nccl::price_messages(int rank, const Exchange& exchange, const Step& step, 
       take(first.peer, bytes, first.region.size);
     }
   };
-  const auto between = [&](int peer) -> const Communicator& {
-    if (!exchange.paired) return communicator(exchange.communicator);
+  const auto between = [&](int peer) -> const NcclCommunicator& {
+    if (!paired) return communicator(exchange.communicator.ranks);
     return communicator({std::min(rank, peer), std::abs(rank - peer), 2});
   };
   for_each_peer(exchange.sends, [&](int peer, Bytes bytes, Bytes message) {
@@ -233,22 +237,23 @@ void Nccl::price_messages(int rank, const Exchange& exchange, const Step& step, 
     receiving_sms += channels_for(between(peer), message);
   });
   if (exchange.all_to_all) {
-    return finish_all_to_all(rank, between(rank), exchange.native, false, task, batch);
+    return finish_all_to_all(rank, between(rank), exchange.communicator.sends == SendMode::native,
+                             false, task, batch);
   }
   // A send and a receive share their channels, unless they are paired or fall in different rounds.
-  const bool separate =
-      task.sends == 1 && task.receives == 1 &&
-      (exchange.paired || cluster_.transport(rank, batch.sends.back().peer) !=
-                              cluster_.transport(rank, batch.receives.back().peer));
+  const bool separate = task.sends == 1 && task.receives == 1 &&
+                        (paired || cluster_.transport(rank, batch.sends.back().peer) !=
+                                       cluster_.transport(rank, batch.receives.back().peer));
   if (separate) task.send_sms = task.sms;
   task.sms =
       std::min(separate ? task.sms + receiving_sms : std::max(task.sms, receiving_sms), kMostSms);
-  finish_exchange(rank, exchange.paired ? kMostSms : between(rank).channels, task, batch);
+  finish_exchange(rank, paired ? kMostSms : between(rank).channels, task, batch);
 }
 
 void Nccl::price(int rank, const Collective& collective, Task& task, Batch& batch) {
-  const Group& group = collective.communicator;
-  const Communicator& all = communicator(group);
+  channel_efficiency_ = collective.communicator.efficiency;
+  const Group& group = collective.communicator.ranks;
+  const NcclCommunicator& all = communicator(group);
   const auto trade = [&](int to, int from, Bytes bytes) {
     if (to == rank) return;
     add_send(rank, to, bytes, bytes, all, task, batch);

@@ -42,7 +42,7 @@ struct NcclParameters {
 };
 
 // What NCCL finds out about a communicator when it creates it.
-struct Communicator {
+struct NcclCommunicator {
   Group group;
   int nodes;     // NVLink domains count as nodes where they are the larger.
   int per_node;  // Members on the fullest one.
@@ -64,10 +64,10 @@ class Nccl {
       : parameters_(parameters), cluster_(cluster), minor_version_(minor_version) {}
 
   // Each fills in the task, and appends its sends and receives to the batch.
-  void price(int rank, const Exchange& exchange, const Step& step, Task& task, Batch& batch);
+  void price(int rank, const Exchange& exchange, const Section& section, Task& task, Batch& batch);
   [[gnu::noinline]] void price(int rank, const Collective& collective, Task& task, Batch& batch);
 
-  [[nodiscard]] const Communicator& communicator(Group group);
+  [[nodiscard]] const NcclCommunicator& communicator(Group group);
 
  private:
   // One step of a ring: K and V, or both as one message, to one peer and from one.
@@ -77,8 +77,7 @@ class Nccl {
     int from;
     std::array<Bytes, 4> sizes;  // Of the first and the last send, and the same of the receives.
     Index messages;              // Each way.
-    Group communicator;
-    bool paired;
+    Communicator communicator;
     friend bool operator==(const Shift&, const Shift&) = default;
   };
   struct PricedShift {
@@ -87,32 +86,33 @@ class Nccl {
     Receive receive;
   };
 
-  static std::optional<Shift> as_shift(int rank, const Exchange& exchange, const Step& step);
-  [[gnu::noinline]] void price_messages(int rank, const Exchange& exchange, const Step& step,
+  static std::optional<Shift> as_shift(int rank, const Exchange& exchange, const Section& section);
+  [[gnu::noinline]] void price_messages(int rank, const Exchange& exchange, const Section& section,
                                         Task& task, Batch& batch);
-  void add_send(int rank, int peer, Bytes bytes, Bytes message, const Communicator& communicator,
-                Task& task, Batch& batch) const;
+  void add_send(int rank, int peer, Bytes bytes, Bytes message,
+                const NcclCommunicator& communicator, Task& task, Batch& batch) const;
   // Both rework the task's sends and receives. `native` lifts the channels' limits.
-  void finish_all_to_all(int rank, const Communicator& communicator, bool native, bool even,
+  void finish_all_to_all(int rank, const NcclCommunicator& communicator, bool native, bool even,
                          Task& task, Batch& batch) const;
-  void sum_by_port(int rank, const Communicator& communicator, bool native, Task& task,
+  void sum_by_port(int rank, const NcclCommunicator& communicator, bool native, Task& task,
                    Batch& batch) const;
-  [[nodiscard]] double rate_limit(LinkKind transport, const Communicator& communicator,
+  [[nodiscard]] double rate_limit(LinkKind transport, const NcclCommunicator& communicator,
                                   Bytes message) const;
   void finish_exchange(int rank, int most_sms, Task& task, Batch& batch) const;
-  [[nodiscard]] int exit_of(int rank, int peer, const Communicator& communicator) const;
+  [[nodiscard]] int exit_of(int rank, int peer, const NcclCommunicator& communicator) const;
 
   NcclParameters parameters_;
   const Cluster& cluster_;
   int minor_version_;
-  std::map<Group, Communicator> communicators_;
-  const Communicator* latest_ = nullptr;
+  double channel_efficiency_ = 1;  // Of the call that is being priced.
+  std::map<Group, NcclCommunicator> communicators_;
+  const NcclCommunicator* latest_ = nullptr;
   Recent<Shift, PricedShift> shifts_;
 };
 
 // The flows of one member of an all_gather, reduce_scatter or all_reduce of `size` bytes in all.
 void price_ring_or_tree(const NcclParameters& parameters, const Cluster& cluster,
-                        const Communicator& communicator, int rank, CollectiveKind kind, Bytes size,
-                        Task& task, Batch& batch);
+                        const NcclCommunicator& communicator, int rank, CollectiveKind kind,
+                        Bytes size, Task& task, Batch& batch);
 
 }  // namespace ringcast

@@ -17,7 +17,7 @@ constexpr float kNativeRate = 1e14F;
 
 }  // namespace
 
-void Nccl::finish_all_to_all(int rank, const Communicator& communicator, bool native, bool even,
+void Nccl::finish_all_to_all(int rank, const NcclCommunicator& communicator, bool native, bool even,
                              Task& task, Batch& batch) const {
   if (native) {
     for (Send& send : std::span(batch.sends).last(task.sends))
@@ -36,7 +36,7 @@ void Nccl::finish_all_to_all(int rank, const Communicator& communicator, bool na
   task.receives = 0;
 }
 
-void Nccl::sum_by_port(int rank, const Communicator& communicator, bool native, Task& task,
+void Nccl::sum_by_port(int rank, const NcclCommunicator& communicator, bool native, Task& task,
                        Batch& batch) const {
   struct Sum {
     int way;

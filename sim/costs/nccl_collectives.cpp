@@ -39,7 +39,7 @@ struct Traffic {
 class Planner {
  public:
   Planner(const NcclParameters& parameters, const Cluster& cluster,
-          const Communicator& communicator, CollectiveKind kind, Bytes size)
+          const NcclCommunicator& communicator, CollectiveKind kind, Bytes size)
       : p_(parameters),
         cluster_(cluster),
         c_(communicator),
@@ -114,7 +114,7 @@ class Planner {
 
   const NcclParameters& p_;
   const Cluster& cluster_;
-  const Communicator& c_;
+  const NcclCommunicator& c_;
   bool reduces_all_;
   double size_;
 };
@@ -130,8 +130,8 @@ Range neighbours(const Group& group, int index, int island) {
 }  // namespace
 
 void price_ring_or_tree(const NcclParameters& parameters, const Cluster& cluster,
-                        const Communicator& communicator, int rank, CollectiveKind kind, Bytes size,
-                        Task& task, Batch& batch) {
+                        const NcclCommunicator& communicator, int rank, CollectiveKind kind,
+                        Bytes size, Task& task, Batch& batch) {
   const Group& group = communicator.group;
   task.kind = TaskKind::collective;
   task.group = group;

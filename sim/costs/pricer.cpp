@@ -3,7 +3,6 @@
 namespace ringcast {
 namespace {
 
-// An attention or NCCL call passes through several layers, where a copy is one launch.
 constexpr int kLaunchesInACall = 4;
 
 double traffic_of(const View& view, Index rows) {
@@ -11,100 +10,81 @@ double traffic_of(const View& view, Index rows) {
 }
 double traffic_of(const View& view) { return traffic_of(view, view.layout->rows()); }
 
-AttentionCost cost_of(const Job& job, const Cluster& cluster, const Profile& profile, Pass pass) {
-  return {KernelParameters::read(profile, job.kernel, pass),
-          cluster.gpu,
-          job.kernel,
-          pass,
-          job.mask,
-          job.shape,
-          job.habits().reserved_sms};
-}
-
-NcclParameters nccl_under(Implementation library, const Profile& profile) {
-  NcclParameters parameters = NcclParameters::read(profile);
-  parameters.channel_rate[static_cast<std::size_t>(LinkKind::network)] *=
-      profile.at(fmt::format("{}.channel_efficiency", name_of(library))).value;
-  return parameters;
+double value_of(const Machine& machine, std::string_view parameter) {
+  return machine.profile->at(parameter).value;
 }
 
 }  // namespace
 
+// Prices one rank's operations, one at a time.
 class Pricer::Visitor {
  public:
-  Visitor(Pricer& pricer, int rank, const Step& step, Batch& batch, RankTotals& totals)
-      : pricer_(pricer), rank_(rank), step_(step), batch_(batch), totals_(totals) {}
+  Visitor(Pricer& pricer, int rank, const Section& section, Batch& batch, RankTotals& totals)
+      : pricer_(pricer), rank_(rank), section_(section), batch_(batch), totals_(totals) {}
+
+  void price(const Operation& operation) {
+    operation_ = &operation;
+    std::visit(*this, operation.action);
+    if (!operation.is_on_stream()) return;
+    Task& task = batch_.tasks.back();
+    if (operation.launches == 0 && task.kind == TaskKind::kernel) task = {};
+    task.stream = operation.stream;
+    task.after = operation.after;
+  }
 
   void operator()(const Allocate& allocate) { reach(totals_.memory += allocate.size); }
   void operator()(const Release& release) { totals_.memory -= release.size; }
   void operator()(const Bind& /*bind*/) {}
   void operator()(const Wait& /*wait*/) { batch_.tasks.emplace_back(); }
 
-  void operator()(const Attention& attention) { attend(attention.call, false); }
-  void operator()(const AttentionBackward& attention) { attend(attention.call, true); }
+  void operator()(const Attention& attention) { attend(attention.call, Pass::forward); }
+  void operator()(const AttentionBackward& attention) { attend(attention.call, Pass::backward); }
 
   void operator()(const Move& move) {
     const Index rows = move.tokens->rows();
-    const double traffic =
-        traffic_of(move.from, rows) + traffic_of(move.to, rows) * (move.add ? 2 : 1);
-    if (move.add && move.from.type == move.to.type && move.tokens == move.to.layout)
-      return stream_through(traffic);
-    copy(traffic);
+    copy(traffic_of(move.from, rows) + traffic_of(move.to, rows) * (move.add ? 2 : 1));
   }
-  void operator()(const Fill& fill) { stream_through(traffic_of(fill.view)); }
+  void operator()(const Fill& fill) { copy(traffic_of(fill.view)); }
   void operator()(const Permute& permute) {
     copy(traffic_of(permute.whole) + traffic_of(permute.split));
   }
   void operator()(const Merge& merge) {
     const Index rows = merge.tokens->rows();
-    const double traffic = traffic_of(merge.part.out, rows) + 2 * traffic_of(merge.sum.out, rows) +
-                           3 * traffic_of(merge.sum.lse, rows);
-    copy(traffic * (pricer_.habits_.merge_kernel ? pricer_.library_efficiency_ : 1),
-         pricer_.habits_.merge_launches);
+    copy(traffic_of(merge.part.out, rows) + 2 * traffic_of(merge.sum.out, rows) +
+         3 * traffic_of(merge.sum.lse, rows));
   }
 
-  void operator()(const Matmul& matmul) {
-    const Flops flops{2 * static_cast<double>(matmul.rows) * static_cast<double>(matmul.inner) *
-                      static_cast<double>(matmul.columns)};
-    // With it goes the sum over tokens that gives the bias its gradient.
-    stream_through(2 * static_cast<double>(matmul.inner * matmul.columns));
-    batch_.tasks.back().duration += to_ticks(flops / pricer_.matmul_rate_);
-    batch_.tasks.back().boost = 0;
-    pricer_.usage_.products += flops / pricer_.matmul_rate_;
+  void operator()(const Matmul& matmul) { multiply(matmul.flops(), matmul.traffic()); }
+  void operator()(const Expand& expand) { multiply(expand.flops(), expand.traffic()); }
+
+  void operator()(const Delay& delay) {
+    batch_.tasks.push_back({.kind = TaskKind::kernel,
+                            .activity = Activity::auxiliary,
+                            .host = pricer_.launch_ticks_,
+                            .duration = to_ticks(delay.time + Seconds(pricer_.kernel_gap_))});
   }
 
   void operator()(const Exchange& exchange) {
-    Task& task = transfer(exchange.paired ? 2 : 1);
-    pricer_.nccl_.price(rank_, exchange, step_, task, batch_);
-    if (pricer_.latent_share_ != 1) {
-      for (Send& send : std::span(batch_.sends).last(task.sends))
-        send.bytes = as_latent(send.bytes);
-      for (Receive& receive : std::span(batch_.receives).last(task.receives))
-        receive.bytes = as_latent(receive.bytes);
-    }
-    const std::span<const Message> sends = step_.messages_in(exchange.sends);
+    pricer_.nccl_.price(rank_, exchange, section_, transfer(), batch_);
+    const std::span<const Message> sends = section_.messages_in(exchange.sends);
     Bytes sent;
-    for (const Message& send : sends) sent += as_latent(send.region.size);
+    for (const Message& send : sends) sent += send.region.size;
     totals_.sent += sent;
+    for (const Message& receive : section_.messages_in(exchange.receives))
+      totals_.received += receive.region.size;
+    const Group ranks = exchange.communicator.ranks;
     if (exchange.all_to_all) {
-      pricer_.usage_.of(CollectiveKind::alltoall).add(sent, exchange.communicator);
+      pricer_.usage_.of(CollectiveKind::alltoall).add(sent, ranks);
     } else if (!sends.empty()) {
-      pricer_.usage_.of(CollectiveKind::sendrecv)
-          .add(as_latent(sends.front().region.size), exchange.communicator);
+      pricer_.usage_.of(CollectiveKind::sendrecv).add(sends.front().region.size, ranks);
     }
-    for (const Message& receive : step_.messages_in(exchange.receives))
-      totals_.received += as_latent(receive.region.size);
   }
-  void operator()(Collective collective) {
-    if (collective.kind != CollectiveKind::alltoall && pricer_.latent_share_ != 1) {
-      collective.input.size = as_latent(collective.input.size);
-      collective.output.size = as_latent(collective.output.size);
-    }
-    pricer_.nccl_.price(rank_, collective, transfer(1), batch_);
-    const int members = collective.communicator.size;
+  void operator()(const Collective& collective) {
+    pricer_.nccl_.price(rank_, collective, transfer(), batch_);
+    const Group ranks = collective.communicator.ranks;
     const Bytes size = std::max(collective.input.size, collective.output.size);
-    pricer_.usage_.of(collective.kind).add(size, collective.communicator);
-    Bytes traded = size / members * (members - 1);
+    pricer_.usage_.of(collective.kind).add(size, ranks);
+    Bytes traded = size / ranks.size * (ranks.size - 1);
     if (collective.kind == CollectiveKind::sendrecv) traded = size;
     if (collective.kind == CollectiveKind::all_reduce) traded = traded * 2;
     totals_.sent += traded;
@@ -112,22 +92,24 @@ class Pricer::Visitor {
   }
 
  private:
-  [[nodiscard]] Bytes as_latent(Bytes expanded) const {
-    return {static_cast<std::int64_t>(static_cast<double>(expanded.value) * pricer_.latent_share_)};
-  }
-
   void reach(Bytes memory) { totals_.peak_memory = std::max(totals_.peak_memory, memory); }
-  void copy(double traffic, int launches = 1) {
-    batch_.tasks.push_back(pricer_.copy_task(traffic, launches));
-  }
-  // Filling, and adding like to like, run at the speed of a plain copy in every library.
-  void stream_through(double traffic) { copy(traffic * pricer_.library_efficiency_); }
 
-  void attend(const AttentionCall& call, bool backward) {
+  void copy(double traffic) {
+    batch_.tasks.push_back(
+        pricer_.copy_task(traffic, operation_->launches, operation_->efficiency));
+  }
+
+  void multiply(Flops flops, Bytes traffic) {
+    batch_.tasks.push_back(pricer_.product_task(flops, static_cast<double>(traffic.value)));
+    pricer_.usage_.products += to_seconds(batch_.tasks.back().duration);
+  }
+
+  void attend(const AttentionCall& call, Pass pass) {
     const Index queries = call.queries->rows();
     const Index keys = call.keys->rows();
     // A ragged kernel's workspace spans the rows between its documents too.
-    const bool gaps = pricer_.ragged_ && call.work->slices > 1;
+    const bool gaps = call.work->slices > 1 && call.kernel == Kernel::cudnn &&
+                      has_documents(call.mask->spec().kind);
     const KernelSize size{*call.work,
                           queries,
                           keys,
@@ -135,113 +117,117 @@ class Pricer::Visitor {
                           gaps ? call.kv.k.layout->rows() : keys,
                           call.q.heads,
                           call.kv.k.heads,
-                          backward,
-                          !backward && totals_.follows_transfer};
+                          {call.mask, call.q.batch, call.q.dim, call.kv.v.dim, call.reserved_sms,
+                           call.kernel, call.q.type, pass}};
     const PricedKernel& kernel =
         pricer_.kernels_.at(size, [&] { return pricer_.price_kernel(size); });
     batch_.tasks.push_back(kernel.task);
     pricer_.usage_.kernels += kernel.usage;
     reach(totals_.memory + kernel.workspace);
-    totals_.pairs +=
-        static_cast<double>(call.work->pairs) / (pricer_.block_sparse_ ? call.kv.k.heads : 1);
+    totals_.pairs += kernel.pairs;
   }
 
-  Task& transfer(int calls) {
-    return batch_.tasks.emplace_back(Task{.activity = Activity::transfer,
-                                          .urgent = pricer_.habits_.urgent_transfers,
-                                          .host = calls * kLaunchesInACall * pricer_.host_});
+  Task& transfer() {
+    return batch_.tasks.emplace_back(
+        Task{.activity = Activity::transfer,
+             .urgent = (pricer_.high_priority_streams_ >> operation_->stream & 1U) != 0,
+             .host = operation_->launches * kLaunchesInACall * pricer_.launch_ticks_});
   }
 
   Pricer& pricer_;
   int rank_;
-  const Step& step_;
+  const Section& section_;
   Batch& batch_;
   RankTotals& totals_;
+  const Operation* operation_ = nullptr;
 };
 
-Pricer::Pricer(const Job& job, const Cluster& cluster, const Profile& profile, int nccl_minor)
-    : habits_(job.habits()),
-      block_sparse_(is_block_sparse(job.mask.kind)),
-      ragged_(job.kernel == Kernel::cudnn && has_documents(job.mask.kind)),
-      persistent_forward_(job.kernel == Kernel::cudnn &&
-                          cluster.gpu.architecture >= Architecture::hopper),
-      forward_(cost_of(job, cluster, profile, Pass::forward)),
-      backward_(cost_of(job, cluster, profile, Pass::backward)),
-      nccl_(nccl_under(job.implementation, profile), cluster, nccl_minor),
-      batch_size_(job.shape.batch),
-      job_speed_(job.split.gpus() > 1 ? profile.at("gpu.job_speed").value : 1) {
-  const auto value = [&](std::string_view name) { return profile.at(name).value; };
-  const auto of_library = [&](std::string_view name) {
-    return value(fmt::format("{}.{}", name_of(job.implementation), name));
-  };
-  options_.link_efficiency = NcclParameters::read(profile).link_efficiency;
-  options_.power_recovery = value("gpu.power_recovery");
-  options_.power_reserve = microseconds(value("gpu.power_reserve_us"));
-  options_.rest = habits_.rest;
-  library_efficiency_ = of_library("copy_efficiency");
-  seconds_per_byte_ =
-      1 / (cluster.gpu.memory_bandwidth.value * value("gpu.copy_efficiency") * library_efficiency_);
-  kernel_gap_ = value("gpu.gap_us") * 1e-6;
-  if (habits_.head_start.count() > 0) head_start_ = habits_.head_start + Seconds(kernel_gap_);
-  matmul_rate_ = cluster.gpu.peak * value("gpu.matmul_efficiency");
-  if (job.sent_latent && job.split.ring > 1) {
-    const auto [rank, rope_dim] = *job.sent_latent;
-    const int dims = job.shape.head_dim + job.shape.v_head_dim;
-    const int kv_heads = std::max(1, job.shape.kv_heads * job.split.ring / job.split.gpus());
-    latent_share_ = static_cast<double>(rank + rope_dim) / (kv_heads * dims);
-    expansion_ = Flops{2.0 * job.shape.batch * rank * (dims - rope_dim)} / matmul_rate_;
+Pricer::Pricer(const Machine& machine, const Declarations& declarations)
+    : machine_(machine),
+      declarations_(declarations),
+      nccl_(NcclParameters::read(*machine.profile), machine.cluster, machine.nccl_minor),
+      seconds_per_byte_(1 / (machine.cluster.gpu.memory_bandwidth.value *
+                             value_of(machine, "gpu.copy_efficiency"))),
+      kernel_gap_(value_of(machine, "gpu.gap_us") * 1e-6),
+      matmul_rate_(machine.cluster.gpu.peak * value_of(machine, "gpu.matmul_efficiency")),
+      job_speed_(machine.gpus > 1 ? value_of(machine, "gpu.job_speed") : 1),
+      burst_gain_(std::min(value_of(machine, "gpu.burst_gain"), 0.5)),
+      copy_recovery_(value_of(machine, "gpu.copy_recovery")),
+      sm_share_(static_cast<float>(value_of(machine, "gpu.sm_sensitivity"))),
+      memory_share_(static_cast<float>(value_of(machine, "gpu.memory_sensitivity"))),
+      launch_ticks_(static_cast<std::int32_t>(to_ticks(declarations.launch_time))) {
+  for (std::size_t stream = 0; stream < declarations.streams.size(); ++stream) {
+    if (declarations.streams[stream].high_priority) high_priority_streams_ |= 1U << stream;
   }
-  burst_gain_ = std::min(value("gpu.burst_gain"), 0.5);
-  copy_recovery_ = value("gpu.copy_recovery");
-  // SMs left free for transfers are already paid for.
-  sm_share_ = habits_.reserved_sms > 0 ? 0 : static_cast<float>(value("gpu.sm_sensitivity"));
-  memory_share_ = static_cast<float>(value("gpu.memory_sensitivity"));
-  host_ = static_cast<std::int32_t>(to_ticks(microseconds(of_library("host_us"))));
 }
 
-Pricer::PricedKernel Pricer::price_kernel(const KernelSize& size) const {
-  const AttentionCost& cost = size.backward ? backward_ : forward_;
-  // Backward, the expansion is done again, and has two gradients.
-  const double expansions = size.backward ? 3 : 1;
+EngineOptions Pricer::engine_options(std::size_t phase) const {
+  return {.link_efficiency = NcclParameters::read(*machine_.profile).link_efficiency,
+          .power_recovery = value_of(machine_, "gpu.power_recovery"),
+          .power_reserve = microseconds(value_of(machine_, "gpu.power_reserve_us")),
+          .rest = declarations_.phases.at(phase).rest};
+}
+
+const AttentionCost& Pricer::cost_of(const KernelVariant& variant) {
+  for (const auto& [known, cost] : costs_) {
+    if (known == variant) return cost;
+  }
+  const Shape shape{1, 1, variant.head_dim, variant.v_head_dim, variant.batch, variant.type};
+  return costs_
+      .emplace_back(variant, AttentionCost(KernelParameters::read(*machine_.profile, variant.kernel,
+                                                                  variant.pass),
+                                           machine_.cluster.gpu, variant.kernel, variant.pass,
+                                           variant.mask->spec(), shape, variant.reserved_sms))
+      .second;
+}
+
+Pricer::PricedKernel Pricer::price_kernel(const KernelSize& size) {
+  const KernelVariant& variant = size.variant;
+  const AttentionCost& cost = cost_of(variant);
   const Seconds alone = cost.time(size.work, size.queries, size.keys, size.heads, size.kv_heads);
-  const double pairs = static_cast<double>(size.work.pairs) / (block_sparse_ ? size.kv_heads : 1);
-  const Seconds time = alone / job_speed_ +
-                       expansion_ * (expansions * static_cast<double>(size.keys * size.kv_heads)) +
-                       (size.follows_transfer ? head_start_ : Seconds{});
+  const Seconds time = alone / job_speed_;
+  const double pairs = static_cast<double>(size.work.pairs) /
+                       (is_block_sparse(variant.mask->spec().kind) ? size.kv_heads : 1);
   return {
       {.kind = TaskKind::kernel,
-       .persistent = !size.backward && persistent_forward_,
-       .host = kLaunchesInACall * host_,
+       .persistent = variant.pass == Pass::forward && variant.kernel == Kernel::cudnn &&
+                     machine_.cluster.gpu.architecture >= Architecture::hopper,
+       .host = kLaunchesInACall * launch_ticks_,
        .duration = to_ticks(std::min(time, Seconds(3e9))),
        .boost = to_ticks(std::min(time, Seconds(1)) * burst_gain_),
-       .sm_share = sm_share_,
+       // A kernel that leaves SMs free for transfers has already paid for them.
+       .sm_share = variant.reserved_sms > 0 ? 0 : sm_share_,
        .memory_share = memory_share_},
       cost.workspace(size.work, size.spanned_queries, size.spanned_keys, size.heads, size.kv_heads),
+      pairs,
       KernelUsage::of_one_call(alone, static_cast<double>(size.queries), pairs,
-                               1.0 * batch_size_ * size.heads)};
+                               1.0 * variant.batch * size.heads)};
 }
 
-Task Pricer::copy_task(double traffic, int launches) const {
-  const Seconds time(launches * kernel_gap_ + traffic * seconds_per_byte_);
+Task Pricer::copy_task(double traffic, int launches, double efficiency) const {
+  const Seconds time(launches * kernel_gap_ + traffic * seconds_per_byte_ / efficiency);
   return {.kind = TaskKind::kernel,
           .activity = Activity::auxiliary,
-          .host = launches * host_,
+          .host = launches * launch_ticks_,
           .duration = to_ticks(time),
           .boost = -to_ticks(time * copy_recovery_),
           .memory_share = 1};
 }
 
-[[gnu::flatten]] void Pricer::price(int rank, const Step& step, Batch& batch, RankTotals& totals) {
-  Visitor visitor(*this, rank, step, batch, totals);
-  for (const Operation& operation : step.operations) {
-    std::visit(visitor, operation.action);
-    if (!operation.is_on_stream()) continue;
-    if (const Task& task = batch.tasks.back(); task.kind != TaskKind::wait)
-      totals.follows_transfer = task.is_transfer();
-    if (operation.fused && batch.tasks.back().kind == TaskKind::kernel) batch.tasks.back() = {};
-    batch.tasks.back().stream = operation.stream;
-    batch.tasks.back().after = operation.after;
-  }
+Task Pricer::product_task(Flops flops, double traffic) const {
+  Task task = copy_task(traffic, 1, 1);
+  const Tick computing =
+      to_ticks(std::min(Seconds(kernel_gap_) + flops / matmul_rate_, Seconds(3e9)));
+  if (computing <= task.duration) return task;
+  task.duration = computing;
+  task.boost = 0;
+  return task;
+}
+
+[[gnu::flatten]] void Pricer::price(int rank, const Section& section, Batch& batch,
+                                    RankTotals& totals) {
+  Visitor visitor(*this, rank, section, batch, totals);
+  for (const Operation& operation : section.operations) visitor.price(operation);
 }
 
 }  // namespace ringcast

@@ -1,51 +1,72 @@
-// Turns a schedule's operations into the engine's tasks, and follows memory as it goes.
+// Turns a schedule's operations into the engine's tasks, and follows memory as it goes. A price
+// depends on the operation and the machine, and on nothing else.
 //
-// An auxiliary kernel takes  gap_us + bytes read and written / (memory bandwidth x efficiency),
-// where the efficiency is the GPU's for a plain copy times the library's for its own kernels.
-// Memory is counted in the order of issue, as a caching allocator sees it.
+//   copy, fill, merge = launches x gap + bytes read and written / (copy rate x its efficiency)
+//   matrix product    = gap + the longer of FLOPs / matmul rate and bytes / copy rate
+//   delay             = gap + its time
+//   host              = launches x the schedule's launch time, and four times that for a call of
+//                       attention or NCCL, which passes through several layers of software
+//
+// Attention is priced in attention_cost.hpp, and transfers in nccl.hpp. Memory is counted in the
+// order of issue, as a caching allocator sees it.
 #pragma once
 
+#include <deque>
 #include <utility>
-#include <vector>
 
 #include "sim/costs/attention_cost.hpp"
+#include "sim/costs/machine.hpp"
 #include "sim/costs/nccl.hpp"
 #include "sim/costs/usage.hpp"
 #include "sim/engine/engine.hpp"
-#include "sim/strategy/job.hpp"
+#include "sim/schedule/declarations.hpp"
 #include "sim/support/recent.hpp"
 
 namespace ringcast {
 
-// What one rank's operations add up to in one pass.
+// What one rank's operations add up to in one phase.
 struct RankTotals {
   Bytes memory;
   Bytes peak_memory;
   Bytes sent;
   Bytes received;
-  double pairs = 0;               // Of one head.
-  bool follows_transfer = false;  // With no kernel since.
+  double pairs = 0;  // Of one head.
 };
 
+// For one schedule, since it remembers prices by what the operations point to. The arguments must
+// outlive it.
 class Pricer {
  public:
-  Pricer(const Job& job, const Cluster& cluster, const Profile& profile, int nccl_minor);
+  Pricer(const Machine& machine, const Declarations& declarations);
 
-  [[nodiscard]] const EngineOptions& engine_options() const { return options_; }
+  [[nodiscard]] EngineOptions engine_options(std::size_t phase) const;
 
   // Appends one task for each operation that takes a place on a stream.
-  void price(int rank, const Step& step, Batch& batch, RankTotals& totals);
+  void price(int rank, const Section& section, Batch& batch, RankTotals& totals);
 
   // What was priced since the last call.
   Usage take_usage() { return std::exchange(usage_, {}); }
 
-  // A kernel that does nothing but read and write `traffic`.
-  [[nodiscard]] Task copy_task(double traffic, int launches = 1) const;
+  // A kernel that does nothing but read and write `traffic`, at `efficiency` times a plain copy's
+  // rate.
+  [[nodiscard]] Task copy_task(double traffic, int launches, double efficiency) const;
 
  private:
   class Visitor;
 
-  // All that the price of an attention kernel depends on.
+  // Which kernel a call runs, whatever its size.
+  struct KernelVariant {
+    const Mask* mask;
+    std::int32_t batch;
+    std::int16_t head_dim;
+    std::int16_t v_head_dim;
+    std::int16_t reserved_sms;
+    Kernel kernel;
+    DataType type;
+    Pass pass;
+    friend bool operator==(const KernelVariant&, const KernelVariant&) = default;
+  };
+  // All that the price of an attention call depends on.
   struct KernelSize {
     Work work;
     Index queries;
@@ -54,41 +75,35 @@ class Pricer {
     Index spanned_keys;
     int heads;
     int kv_heads;
-    bool backward;
-    bool follows_transfer;
+    KernelVariant variant;
     friend bool operator==(const KernelSize&, const KernelSize&) = default;
   };
   struct PricedKernel {
     Task task;
     Bytes workspace;
+    double pairs;  // Of one head.
     KernelUsage usage;
   };
 
-  [[gnu::noinline]] [[nodiscard]] PricedKernel price_kernel(const KernelSize& size) const;
+  [[gnu::noinline]] PricedKernel price_kernel(const KernelSize& size);
+  const AttentionCost& cost_of(const KernelVariant& variant);
+  [[nodiscard]] Task product_task(Flops flops, double traffic) const;
 
-  Habits habits_;
-  bool block_sparse_;
-  bool ragged_;
-  bool persistent_forward_;
-  AttentionCost forward_;
-  AttentionCost backward_;
+  const Machine& machine_;
+  const Declarations& declarations_;
   Nccl nccl_;
-  EngineOptions options_;
-  Usage usage_;
-  int batch_size_;
-  double job_speed_;
-  double library_efficiency_;
   double seconds_per_byte_;
   double kernel_gap_;
-  Seconds head_start_{};
   FlopRate matmul_rate_;
-  double latent_share_ = 1;  // Of the bytes of K and V.
-  Seconds expansion_{};      // Of one key of one KV head, from its latent.
+  double job_speed_;
   double burst_gain_;
   double copy_recovery_;
   float sm_share_;
   float memory_share_;
-  std::int32_t host_;
+  std::int32_t launch_ticks_;
+  unsigned high_priority_streams_ = 0;  // A bit for each.
+  Usage usage_;
+  std::deque<std::pair<KernelVariant, AttentionCost>> costs_;
   Recent<KernelSize, PricedKernel> kernels_;
 };
 

@@ -29,20 +29,21 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
                       int passes) {
   const Cluster& cluster = topology.cluster();
   Program program(schedule, rank);
-  LinkReplay links(topology, pricer.engine_options(), rank);
+  const EngineOptions options = pricer.engine_options(0);
+  LinkReplay links(topology, options, rank);
   RankBound bound;
-  Step step;
+  Section section;
   Batch batch;
   for (int pass = 0; pass < passes; ++pass) {
-    PassReplay replay(cluster, pricer.engine_options(), cluster.speed_of(rank));
-    while (program.next(step)) {
+    PassReplay replay(cluster, pricer.engine_options(pass), cluster.speed_of(rank));
+    while (program.next(section)) {
       batch.clear();
-      pricer.price(rank, step, batch, bound.totals);
+      pricer.price(rank, section, batch, bound.totals);
 
       std::span<const Send> sends = batch.sends;
       std::span<const Receive> receives = batch.receives;
       auto next_task = batch.tasks.begin();
-      for (const Operation& operation : step.operations) {
+      for (const Operation& operation : section.operations) {
         if (!operation.is_on_stream()) continue;
         const Task& task = *next_task++;
         const auto* collective = std::get_if<Collective>(&operation.action);
@@ -54,7 +55,7 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
         receives = receives.subspan(task.receives);
       }
     }
-    bound.ticks.at(pass) = std::max(replay.time(), links.end_pass() * (1 - 1e-6));
+    bound.ticks.at(pass) = std::max(replay.time(), links.end_phase() * (1 - 1e-6));
     if (pass == 0) bound.pairs = bound.totals.pairs;
   }
   return bound;
@@ -65,7 +66,7 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
 Bound lower_bound(const Machine& machine, const Topology& topology, const Job& job,
                   const Pack& pack, WorkTables* shared) {
   const std::unique_ptr<Schedule> schedule = make_schedule(job, pack, shared);
-  Pricer pricer(job, machine.cluster, *machine.profile, machine.nccl_minor);
+  Pricer pricer(machine, schedule->declarations());
   Bound bound;
   std::array<double, 2> ticks{};
   const auto replay = [&](int rank) {
@@ -125,7 +126,7 @@ Seconds compute_floor(const Machine& machine, const Job& job, double pairs, Pass
   }
   // Only a GPU that starts rested can spend more power than it saves.
   const double gain =
-      job.habits().rest.count() > 0 ? machine.profile->at("gpu.burst_gain").value : 0;
+      rest_before_pass(job.benchmark).count() > 0 ? machine.profile->at("gpu.burst_gain").value : 0;
   return floor * std::max(0.0, 1 - 1e-5 - gain) / (machine.gpus * fastest);
 }
 

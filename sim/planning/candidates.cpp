@@ -103,7 +103,7 @@ class CandidateLister {
     const Settings settings = with_choices(settings_, choices);
     Job job = problem_.job;
     try {
-      resolve_split(settings, problem_.machine.cluster, problem_.machine.gpus, job);
+      resolve_split(settings, problem_.machine, job);
     } catch (const InputError& error) {
       return reject(choices, error.what());
     }

@@ -42,7 +42,7 @@ class LinkReplay {
   }
 
   // Of the busiest link over the pass, which this ends.
-  double end_pass() {
+  double end_phase() {
     double most = 0;
     for (auto& [id, link] : links_) most = std::max(most, std::exchange(link.pass, 0));
     return most;

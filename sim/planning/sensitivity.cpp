@@ -54,9 +54,9 @@ std::vector<LinkGroup> find_traffic(const Prediction& prediction) {
   std::mutex adding;
   parallel_for(scenario.packs.size(), 0, [&](std::size_t pack) {
     const auto schedule = make_schedule(scenario.job, scenario.packs[pack]);
-    Simulation simulation(scenario.machine, topology, scenario.job, *schedule);
+    Simulation simulation(scenario.machine, topology, *schedule);
     for (int pass = prediction.backward ? 2 : 1; pass > 0; --pass) {
-      const Outcome outcome = simulation.next_pass().outcome;
+      const Outcome outcome = simulation.next_phase().outcome;
       const std::scoped_lock lock(adding);
       for (std::size_t i = 0; i < links.size(); ++i) carried[i] += outcome.link_bytes[i];
       capacities = outcome.link_capacities;

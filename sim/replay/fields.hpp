@@ -3,17 +3,18 @@
 #include "sim/schedule/operation.hpp"
 
 // Each operation's name and fields in a schedule file, listed once for the writer and the reader.
-// `io(name, field)` is a field that must be there; `io.optional` is left out when it is zero.
+// `io(name, field)` is a field that must be there; `io.optional` is left out when it has its
+// default.
 namespace ringcast {
 
 // In the order of Action's alternatives.
 inline constexpr auto kOperationNames =
     name_list("allocate", "release", "bind", "wait", "attention", "attention_backward", "move",
-              "fill", "permute", "merge", "exchange", "collective", "matmul");
+              "fill", "permute", "merge", "exchange", "collective", "matmul", "expand", "delay");
 static_assert(kOperationNames.size() == std::variant_size_v<Action>);
 
-// Ends a step: the host issues what follows once something in the step has started.
-inline constexpr std::string_view kStepMarker = "step";
+// Ends a section: the host issues what follows once something in the section has started.
+inline constexpr std::string_view kSectionMarker = "section";
 
 void visit_fields(auto& io, Allocate& allocate) {
   io("buffer", allocate.buffer);
@@ -34,6 +35,8 @@ void visit_fields(auto& io, AttentionCall& call) {
   io("queries", call.queries);
   io("keys", call.keys);
   io.optional("first_kv_head", call.first_kv_head);
+  io.kernel("kernel", call.kernel);
+  io.optional("reserved_sms", call.reserved_sms);
 }
 void visit_fields(auto& io, Attention& attention) {
   visit_fields(io, attention.call);
@@ -78,8 +81,6 @@ void visit_fields(auto& io, Exchange& exchange) {
   io("communicator", exchange.communicator);
   io.messages("sends", exchange.sends);
   io.messages("receives", exchange.receives);
-  io.optional("paired", exchange.paired);
-  io.optional("native", exchange.native);
   io.optional("all_to_all", exchange.all_to_all);
 }
 void visit_fields(auto& io, Collective& collective) {
@@ -93,6 +94,21 @@ void visit_fields(auto& io, Matmul& matmul) {
   io("rows", matmul.rows);
   io("inner", matmul.inner);
   io("columns", matmul.columns);
+  io.optional("type", matmul.type);
+  io.optional("left", matmul.left);
+  io.optional("right", matmul.right);
+  io.optional("product", matmul.product);
+  io.optional("reduces_product", matmul.reduces_product);
 }
+void visit_fields(auto& io, Expand& expand) {
+  io("latent", expand.latent.k);
+  io("rope", expand.latent.v);
+  io("k", expand.kv.k);
+  io("v", expand.kv.v);
+  io("tokens", expand.tokens);
+  io.optional("first_kv_head", expand.first_kv_head);
+  io.optional("backward", expand.backward);
+}
+void visit_fields(auto& io, Delay& delay) { io("us", delay.time); }
 
 }  // namespace ringcast

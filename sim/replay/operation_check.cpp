@@ -38,8 +38,9 @@ void check_call_tokens(const Runs& runs, Index tokens, Index stride) {
 
 }  // namespace
 
-OperationCheck::OperationCheck(const Job& job, const Mask& mask, std::deque<Work>& work)
-    : job_(job), mask_(mask), work_(work) {}
+OperationCheck::OperationCheck(const Job& job, const Mask& mask, const Declarations& declarations,
+                               int sms, std::deque<Work>& work)
+    : job_(job), mask_(mask), declarations_(declarations), sms_(sms), work_(work) {}
 
 void OperationCheck::start(int rank, Pass pass) {
   if (pass == Pass::forward) sizes_.clear();
@@ -48,14 +49,26 @@ void OperationCheck::start(int rank, Pass pass) {
   pass_ = pass;
 }
 
-void OperationCheck::complete(Operation& operation, const Step& step) {
+void OperationCheck::complete(Operation& operation, const Section& section) {
   operation_ = &operation;
-  step_ = &step;
+  section_ = &section;
+  require(std::max(operation.stream, operation.after.stream) < declarations_.streams.size(),
+          "names a stream that the file does not declare");
+  const bool may_fuse = std::holds_alternative<Move>(operation.action) ||
+                        std::holds_alternative<Fill>(operation.action) ||
+                        std::holds_alternative<Merge>(operation.action) ||
+                        std::holds_alternative<Permute>(operation.action);
+  require(operation.launches > 0 || may_fuse || operation.is_transfer() ||
+              std::holds_alternative<Wait>(operation.action),
+          "cannot be fused; only a move, fill, permute or merge can");
   std::visit([&](auto& action) { check(action); }, operation.action);
 }
 
 void OperationCheck::check(const Bind& bind) const {
   const Role role = bind.role;
+  if (role == Role::latent || role == Role::rope || role == Role::dlatent || role == Role::drope) {
+    return require(bind.view.heads == 1 && bind.first_head == 0, "a latent has one head");
+  }
   const bool of_keys = role == Role::k || role == Role::v || role == Role::dk || role == Role::dv;
   const bool of_values =
       role == Role::v || role == Role::dv || role == Role::out || role == Role::dout;
@@ -86,7 +99,8 @@ void OperationCheck::check_call(AttentionCall& call, const Partial& result, Pass
   const auto& [k, v] = call.kv;
   const Shape& shape = job_.shape;
   require(pass == pass_, "belongs in the other pass");
-  require(!operation_->fused, "attention cannot be fused");
+  require(call.reserved_sms < sms_, "reserved_sms must be fewer than the GPU has");
+  call.mask = &mask_;
   require(call.q.dim == shape.head_dim && k.dim == shape.head_dim && v.dim == shape.v_head_dim &&
               result.out.dim == shape.v_head_dim,
           "dim must be the problem's head size");
@@ -103,8 +117,8 @@ void OperationCheck::check_call(AttentionCall& call, const Partial& result, Pass
   check_holds(k, *call.keys);
 
   const bool by_head = is_block_sparse(job_.mask.kind);
-  const Work*& work =
-      counted_[{call.queries, call.keys, by_head ? call.first_kv_head : 0, by_head ? k.heads : 0}];
+  const Work*& work = counted_[{call.queries, call.keys, by_head ? call.first_kv_head : 0,
+                                by_head ? k.heads : 0, call.kernel}];
   if (work == nullptr) work = &work_.emplace_back(count(call));
   call.work = work;
   pairs_.at(static_cast<std::size_t>(pass)) +=
@@ -117,7 +131,7 @@ Work OperationCheck::count(const AttentionCall& call) const {
   if (queries.empty() || keys.empty()) return {};
   check_call_tokens(queries, job_.mask.tokens, queries[0].stride);
   check_call_tokens(keys, job_.mask.kv_tokens, queries[0].stride);
-  return count_work(mask_, queries, keys, tiling_of(job_.kernel, job_.mask, job_.shape),
+  return count_work(mask_, queries, keys, tiling_of(call.kernel, job_.mask, job_.shape),
                     {call.first_kv_head, call.first_kv_head + call.kv.k.heads});
 }
 
@@ -168,16 +182,16 @@ void OperationCheck::check_agreed(Group communicator, CollectiveKind kind, Bytes
 }
 
 void OperationCheck::check(const Exchange& exchange) {
-  check_member(exchange.communicator);
+  check_member(exchange.communicator.ranks);
   if (exchange.all_to_all) {
-    check_agreed(exchange.communicator, CollectiveKind::alltoall, kUneven);
+    check_agreed(exchange.communicator.ranks, CollectiveKind::alltoall, kUneven);
   } else {
     require(!exchange.sends.empty() || !exchange.receives.empty(), "has no message");
   }
   for (const bool sends : {true, false}) {
     for (const auto& [peer, region] :
-         step_->messages_in(sends ? exchange.sends : exchange.receives)) {
-      require(peer != rank_ && exchange.communicator.contains(peer),
+         section_->messages_in(sends ? exchange.sends : exchange.receives)) {
+      require(peer != rank_ && exchange.communicator.ranks.contains(peer),
               "a peer must be another member of the communicator");
       messages_[{pass_, operation_->stream, sends ? rank_ : peer, sends ? peer : rank_}]
           .at(sends ? 0 : 1)
@@ -187,8 +201,8 @@ void OperationCheck::check(const Exchange& exchange) {
 }
 
 void OperationCheck::check(const Collective& collective) {
-  check_member(collective.communicator);
-  const std::int64_t members = collective.communicator.size;
+  check_member(collective.communicator.ranks);
+  const std::int64_t members = collective.communicator.ranks.size;
   const Bytes element{size_of(collective.type)};
   const Bytes input = collective.input.size;
   const Bytes output = collective.output.size;
@@ -200,12 +214,28 @@ void OperationCheck::check(const Collective& collective) {
                   (element.value * (collective.kind == alltoall ? members : 1)) ==
               0,
           "each member's block must be a whole number of elements");
-  check_agreed(collective.communicator, collective.kind, input);
+  check_agreed(collective.communicator.ranks, collective.kind, input);
 }
 
-void OperationCheck::check(const Matmul& matmul) const {
-  require(pass_ == Pass::backward, "belongs in the other pass");
-  require(1.0 * matmul.rows * matmul.inner * matmul.columns <= kLargestProduct, "is too large");
+void OperationCheck::check(const Matmul& matmul) {
+  require(matmul.flops().value <= kLargestProduct, "is too large");
+  const auto holds = [&](Region operand, Index elements) {
+    return operand.size.value == 0 || operand.size.value == elements * size_of(matmul.type);
+  };
+  require(holds(matmul.left, matmul.rows * matmul.inner) &&
+              holds(matmul.right, matmul.inner * matmul.columns) &&
+              holds(matmul.product, matmul.rows * matmul.columns),
+          "each operand must have the size of its matrix");
+}
+
+void OperationCheck::check(const Expand& expand) {
+  const auto& [latent, rope] = expand.latent;
+  const auto& [k, v] = expand.kv;
+  require(latent.heads == 1 && rope.heads == 1 && rope.dim < k.dim,
+          "latent and rope must have one head, and rope must be narrower than a key");
+  require(k.heads == v.heads && expand.first_kv_head + k.heads <= job_.shape.kv_heads,
+          "k and v must have equal heads, which the problem has");
+  for (const View& view : {latent, rope, k, v}) check_holds(view, *expand.tokens);
 }
 
 void OperationCheck::check_messages() const {
@@ -227,7 +257,8 @@ void OperationCheck::check_messages() const {
 void OperationCheck::check_coverage() const {
   const double wanted = mask_.pairs() * job_.shape.heads;
   for (const Pass pass : {Pass::forward, Pass::backward}) {
-    const double expected = pass == Pass::forward || has_backward(job_.kernel) ? wanted : 0;
+    const double expected =
+        static_cast<std::size_t>(pass) < declarations_.phases.size() ? wanted : 0;
     const double found = pairs_.at(static_cast<std::size_t>(pass));
     if (std::abs(found - expected) > 1e-11 * wanted) {
       throw InputError("the {} pass computes {:.0f} pairs over all heads, and must compute {:.0f}",

@@ -14,11 +14,12 @@ namespace ringcast {
 class OperationCheck {
  public:
   // Counted work is added to `work`, which the operations then point into.
-  OperationCheck(const Job& job, const Mask& mask, std::deque<Work>& work);
+  OperationCheck(const Job& job, const Mask& mask, const Declarations& declarations, int sms,
+                 std::deque<Work>& work);
 
   void start(int rank, Pass pass);
   // Also fills in what the file does not hold: a call's work and a release's size.
-  void complete(Operation& operation, const Step& step);
+  void complete(Operation& operation, const Section& section);
   // Once all ranks are in: each pass must compute as many pairs as the mask has, and each message
   // must have both its ends.
   void check_coverage() const;
@@ -37,7 +38,9 @@ class OperationCheck {
   void check(const Merge& merge);
   void check(const Exchange& exchange);
   void check(const Collective& collective);
-  void check(const Matmul& matmul) const;
+  static void check(const Matmul& matmul);
+  void check(const Expand& expand);
+  void check(const Delay& /*delay*/) {}
 
   void check_call(AttentionCall& call, const Partial& result, Pass pass);
   void check_holds(const View& view, const TokenSet& tokens);
@@ -47,14 +50,16 @@ class OperationCheck {
 
   const Job& job_;
   const Mask& mask_;
+  const Declarations& declarations_;
+  int sms_;
   std::deque<Work>& work_;
   int rank_ = 0;
   Pass pass_ = Pass::forward;
   const Operation* operation_ = nullptr;
-  const Step* step_ = nullptr;
+  const Section* section_ = nullptr;
   std::map<BufferId, Bytes> sizes_;
   std::set<std::pair<const TokenSet*, const TokenSet*>> held_;
-  std::map<std::tuple<const TokenSet*, const TokenSet*, int, int>, const Work*> counted_;
+  std::map<std::tuple<const TokenSet*, const TokenSet*, int, int, Kernel>, const Work*> counted_;
   std::array<double, 2> pairs_{};  // Over all heads, by pass.
   // The collectives of each communicator and stream in turn, as its first member issued them.
   std::map<std::tuple<Pass, Stream, Group>, std::vector<std::pair<CollectiveKind, Bytes>>> calls_;

@@ -38,6 +38,13 @@ std::string text_of(const Json& json) {
   return json.get<std::string>();
 }
 
+double number_in(const Json& json, double least, double most) {
+  if (!json.is_number() || json.get<double>() < least || json.get<double>() > most) {
+    throw InputError("is {}, and must be a number from {} to {}", shown(json), least, most);
+  }
+  return json.get<double>();
+}
+
 TokenSet token_set_of(const Json& json, Index sequence) {
   JsonFields fields(json);
   Runs runs;
@@ -113,6 +120,10 @@ void OperationReader::read(const Json& json, Field& field) {
     field = json.get<bool>();
   } else if constexpr (std::is_same_v<Field, Bytes>) {
     field = {whole_number(json, 0, kBufferBytes)};
+  } else if constexpr (std::is_same_v<Field, Seconds>) {
+    field = microseconds(number_in(json, 0, 1e6));
+  } else if constexpr (std::is_same_v<Field, float>) {
+    field = static_cast<float>(number_in(json, 1e-4, 1e3));  // An efficiency.
   } else if constexpr (std::is_same_v<Field, Region>) {
     const Json& parts = tuple_of(json, 3, 3, "[buffer, offset, bytes]");
     read(parts[0], field.buffer);
@@ -123,9 +134,9 @@ void OperationReader::read(const Json& json, Field& field) {
     read(parts[0], field.stream);
     read(parts[1], field.count);
   } else if constexpr (std::is_same_v<Field, Stream>) {
-    field = static_cast<Stream>(whole_number(json, 0, kStreams - 1));
+    field = static_cast<Field>(whole_number(json, 0, kStreams - 1));  // Launches too.
   } else if constexpr (std::is_same_v<Field, std::int16_t>) {
-    field = static_cast<Field>(whole_number(json, 1, std::max(limits::kHeads, limits::kHeadDim)));
+    field = static_cast<Field>(whole_number(json, 0, std::max(limits::kHeads, limits::kHeadDim)));
   } else {
     field = static_cast<Field>(whole_number(json, 0, kLargestField));
   }
@@ -138,6 +149,21 @@ void OperationReader::read(const Json& json, Group& group) const {
   const std::int64_t stride = whole_number(parts[1], 1, gpus);
   const std::int64_t size = whole_number(parts[2], 1, (gpus - 1 - first) / stride + 1);
   group = {static_cast<int>(first), static_cast<int>(stride), static_cast<int>(size)};
+}
+
+void OperationReader::read(const Json& json, Communicator& communicator) {
+  if (json.is_array()) return read(json, communicator.ranks);
+  if (!json.is_object()) {
+    communicator = communicators_[whole_number(json, 0, std::ssize(communicators_) - 1)];
+    return;
+  }
+  JsonFields fields(json);
+  JsonFields* outer = std::exchange(fields_, &fields);
+  (*this)("ranks", communicator.ranks);
+  optional("sends", communicator.sends);
+  optional("efficiency", communicator.efficiency);
+  fields.refuse_others();
+  fields_ = outer;
 }
 
 void OperationReader::read(const Json& json, const TokenSet*& tokens) {
@@ -163,28 +189,68 @@ void OperationReader::read(const Json& json, View& view) {
   optional("type", view.type);
   fields.refuse_others();
   fields_ = outer;
+  if (view.heads == 0 || view.dim == 0) throw InputError("heads and dim must be at least 1");
   if (view.layout->rows() > kBufferBytes / view.row_bytes().value) {
     throw InputError("is larger than the limit of {}", describe(Bytes{kBufferBytes}));
   }
 }
 
 void OperationReader::messages(const char* name, Range& range) {
-  range.begin = std::ssize(step_->messages);
+  range.begin = std::ssize(section_->messages);
   for (const Json& item : fields_->list(name)) {
     read_at([&] { return name; },
             [&] {
               JsonFields fields(item);
-              Message& message = step_->messages.emplace_back();
+              Message& message = section_->messages.emplace_back();
               read(fields.at("peer"), message.peer);
               read(fields.at("region"), message.region);
               fields.refuse_others();
             });
   }
-  range.end = std::ssize(step_->messages);
+  range.end = std::ssize(section_->messages);
 }
 
-void OperationReader::read_tables(const Json& tokens, const Json& views) {
-  for (const Json& item : tokens) {
+Declarations OperationReader::read_declarations(JsonFields& file) {
+  Declarations declarations;
+  const Json& launch = file.at("launch_us");
+  read_at([] { return "launch_us"; },
+          [&] { declarations.launch_time = microseconds(number_in(launch, 0, 1e4)); });
+  for (const Json& item : file.list("streams")) {
+    read_at([&] { return fmt::format("stream {}", declarations.streams.size()); },
+            [&] {
+              JsonFields fields(item);
+              const Json* priority = fields.find("priority");
+              declarations.streams.push_back(
+                  {text_of(fields.at("name")),
+                   priority != nullptr &&
+                       index_of_name(text_of(*priority), name_list("normal", "high")) == 1});
+              fields.refuse_others();
+            });
+  }
+  if (declarations.streams.empty() || declarations.streams.size() > kStreams) {
+    throw InputError("streams must declare from 1 to {} streams", kStreams);
+  }
+  for (const Json& item : file.list("phases")) {
+    read_at([&] { return fmt::format("phase {}", declarations.phases.size()); },
+            [&] {
+              JsonFields fields(item);
+              Phase phase{text_of(fields.at("name"))};
+              if (const Json* rest = fields.find("rest_us")) read(*rest, phase.rest);
+              fields.refuse_others();
+              declarations.phases.push_back(phase);
+            });
+  }
+  return declarations;
+}
+
+void OperationReader::read_tables(JsonFields& file) {
+  for (const Json& item : file.list("communicators")) {
+    Communicator communicator;
+    read_at([&] { return fmt::format("communicator {}", communicators_.size()); },
+            [&] { read(item, communicator); });
+    communicators_.push_back(communicator);
+  }
+  for (const Json& item : file.list("tokens")) {
     read_at(
         [&] { return fmt::format("tokens {}", listed_tokens_); },
         [&] {
@@ -192,27 +258,42 @@ void OperationReader::read_tables(const Json& tokens, const Json& views) {
         });
     ++listed_tokens_;
   }
-  for (const Json& item : views) {
+  for (const Json& item : file.list("views")) {
     View view;
     read_at([&] { return fmt::format("view {}", views_.size()); }, [&] { read(item, view); });
     views_.push_back(view);
   }
 }
 
-Operation& OperationReader::read_operation(const Json& json, Step& step) {
+void OperationReader::read_format1_fields(Operation& operation) {
+  const auto is_set = [&](const char* name) {
+    bool flag = false;
+    optional(name, flag);
+    return flag;
+  };
+  if (is_set("fused")) operation.launches = 0;
+  if (auto* exchange = std::get_if<Exchange>(&operation.action)) {
+    if (is_set("paired")) exchange->communicator.sends = SendMode::paired;
+    if (is_set("native")) exchange->communicator.sends = SendMode::native;
+  }
+}
+
+Operation& OperationReader::read_operation(const Json& json, Section& section) {
   JsonFields fields(json);
   fields_ = &fields;
-  step_ = &step;
+  section_ = &section;
   const Json& name = fields.at("op");
   const std::size_t kind =
       read_at([] { return "op"; }, [&] { return index_of_name(text_of(name), kOperationNames); });
-  Operation& operation = step.operations.emplace_back(Stream{0}, Ticket{}, blank_action(kind));
+  Operation& operation = section.operations.emplace_back(Stream{0}, Ticket{}, blank_action(kind));
   if (operation.is_on_stream()) {
     optional("stream", operation.stream);
     optional("after", operation.after);
-    optional("fused", operation.fused);
+    optional("launches", operation.launches);
+    optional("efficiency", operation.efficiency);
   }
   std::visit([&](auto& action) { visit_fields(*this, action); }, operation.action);
+  if (format_ == 1 && operation.is_on_stream()) read_format1_fields(operation);
   fields.refuse_others();
   fields_ = nullptr;
   return operation;

@@ -38,11 +38,14 @@ std::int64_t whole_number(const Json& json, std::int64_t least, std::int64_t mos
 class OperationReader {
  public:
   // Token sets are added to `tokens`, which the operations then point into.
-  OperationReader(const Job& job, std::deque<TokenSet>& tokens) : job_(job), tokens_(tokens) {}
+  OperationReader(const Job& job, int format, std::deque<TokenSet>& tokens)
+      : job_(job), format_(format), tokens_(tokens) {}
 
-  void read_tables(const Json& tokens, const Json& views);
+  // These two read the file's own fields.
+  static Declarations read_declarations(JsonFields& file);
+  void read_tables(JsonFields& file);
   // Appends the operation and its messages.
-  Operation& read_operation(const Json& json, Step& step);
+  Operation& read_operation(const Json& json, Section& section);
 
   // For visit_fields.
   void operator()(const char* name, auto& field) {
@@ -53,20 +56,28 @@ class OperationReader {
     if (fields_->find(name) != nullptr) (*this)(name, field);
   }
   void messages(const char* name, Range& range);
+  void kernel(const char* name, Kernel& field) {
+    field = job_.kernel;
+    optional(name, field);
+  }
 
  private:
   template <class Field>
   static void read(const Json& json, Field& field);
   void read(const Json& json, Group& group) const;
+  void read(const Json& json, Communicator& communicator);
+  void read_format1_fields(Operation& operation);
   void read(const Json& json, const TokenSet*& tokens);
   void read(const Json& json, View& view);
 
   const Job& job_;
+  int format_;
   std::deque<TokenSet>& tokens_;
+  std::vector<Communicator> communicators_;
   std::size_t listed_tokens_ = 0;
   std::vector<View> views_;
   JsonFields* fields_ = nullptr;
-  Step* step_ = nullptr;
+  Section* section_ = nullptr;
 };
 
 }  // namespace ringcast

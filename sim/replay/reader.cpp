@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/replay/fields.hpp"
+#include "sim/replay/format1.hpp"
 #include "sim/replay/operation_check.hpp"
 #include "sim/replay/operation_reader.hpp"
 #include "sim/replay/schedule_json.hpp"
@@ -17,8 +18,12 @@ constexpr auto kMachineKeys =
 
 class FileSchedule final : public Schedule {
  public:
-  FileSchedule(const Scenario& scenario, JsonFields& file)
-      : mask_(scenario.job.mask, scenario.packs.front(), scenario.job.shape.kv_heads),
+  FileSchedule(const Scenario& scenario, int format, bool replaces_kernel, JsonFields& file)
+      : format_(format),
+        replaces_kernel_(replaces_kernel),
+        declarations_(format == 1 ? format1_declarations(scenario.job)
+                                  : OperationReader::read_declarations(file)),
+        mask_(scenario.job.mask, scenario.packs.front(), scenario.job.shape.kv_heads),
         padded_tokens_(scenario.job.mask.tokens) {
     if (const Json* padded = file.find("padded_tokens")) {
       padded_tokens_ =
@@ -30,55 +35,88 @@ class FileSchedule final : public Schedule {
       throw InputError("ranks has {} programs, and must have one for each of the {} GPUs",
                        ranks.size(), scenario.machine.gpus);
     }
-    OperationReader reader(scenario.job, tokens_);
-    OperationCheck check(scenario.job, mask_, work_);
-    reader.read_tables(file.list("tokens"), file.list("views"));
+    check_phases(scenario.job);
+    OperationReader reader(scenario.job, format, tokens_);
+    OperationCheck check(scenario.job, mask_, declarations_, scenario.machine.cluster.gpu.sms,
+                         work_);
+    reader.read_tables(file);
     file.refuse_others();
-    for (const Json& rank : ranks) read_rank(rank, reader, check);
+    for (const Json& rank : ranks) read_rank(scenario.job, rank, reader, check);
     check.check_coverage();
     check.check_messages();
   }
 
   [[nodiscard]] int ranks() const override { return static_cast<int>(programs_.size()); }
+  [[nodiscard]] const Declarations& declarations() const override { return declarations_; }
   [[nodiscard]] const Mask& mask() const override { return mask_; }
   [[nodiscard]] Index padded_tokens() const override { return padded_tokens_; }
 
-  Steps write(Builder& builder) const override {
-    for (const std::vector<Step>& pass : programs_[builder.rank()]) {
-      for (const Step& step : pass) {
-        append(step, builder.step());
-        co_yield Pause::step;
+  Sections write(Builder& builder) const override {
+    for (const std::vector<Section>& pass : programs_[builder.rank()]) {
+      for (const Section& section : pass) {
+        append(section, builder.section());
+        co_yield Pause::section;
       }
-      co_yield Pause::pass;
+      co_yield Pause::phase;
+    }
+  }
+
+  // Only now are the operations known to be sound, and still numbered as the file has them.
+  void upgrade(const Job& job) {
+    for (auto& program : programs_) {
+      for (std::vector<Section>& phase : program) upgrade_format1(job, phase);
     }
   }
 
  private:
-  void read_rank(const Json& json, OperationReader& reader, OperationCheck& check) {
+  void check_phases(const Job& job) const {
+    const std::vector<Phase> expected = declarations_of(job).phases;
+    if (std::ranges::equal(declarations_.phases, expected, {}, &Phase::name, &Phase::name)) return;
+    throw InputError("phases must be forward{}, as those of {} are",
+                     expected.size() > 1 ? " and backward" : " alone", name_of(job.kernel));
+  }
+
+  void settle_kernel(const Job& job, Operation& operation) const {
+    auto* forward = std::get_if<Attention>(&operation.action);
+    auto* backward = std::get_if<AttentionBackward>(&operation.action);
+    if (forward == nullptr && backward == nullptr) return;
+    Kernel& kernel = (forward != nullptr ? forward->call : backward->call).kernel;
+    if (replaces_kernel_) kernel = job.kernel;
+    if (kernel == job.kernel) return;
+    throw InputError("kernel = {}: must be the scenario's, {}", name_of(kernel),
+                     name_of(job.kernel));
+  }
+
+  void read_rank(const Job& job, const Json& json, OperationReader& reader, OperationCheck& check) {
     const int rank = ranks();
     auto& program = programs_.emplace_back();
     std::string place = fmt::format("rank {}", rank);
     const auto at_rank = [&] { return place; };
     JsonFields fields = read_at(at_rank, [&] { return JsonFields(json); });
     for (const Pass pass : {Pass::forward, Pass::backward}) {
-      std::vector<Step>& steps = program.at(static_cast<std::size_t>(pass));
-      steps.emplace_back();
+      std::vector<Section>& sections = program.at(static_cast<std::size_t>(pass));
+      sections.emplace_back();
       check.start(rank, pass);
       std::size_t index = 0;
       for (const Json& item : *read_at(at_rank, [&] { return &fields.list(name_of(pass)); })) {
-        if (item.size() == 1 && item.contains("op") && item["op"] == kStepMarker) {
-          steps.emplace_back();
+        if (item.size() == 1 && item.contains("op") &&
+            item["op"] == (format_ == 1 ? "step" : kSectionMarker)) {
+          sections.emplace_back();
           continue;
         }
         read_at([&] { return fmt::format("{}, {} operation {}", place, name_of(pass), index); },
-                [&] { check.complete(reader.read_operation(item, steps.back()), steps.back()); });
+                [&] {
+                  Operation& operation = reader.read_operation(item, sections.back());
+                  settle_kernel(job, operation);
+                  check.complete(operation, sections.back());
+                });
         ++index;
       }
     }
     read_at(at_rank, [&] { fields.refuse_others(); });
   }
 
-  static void append(const Step& from, Step& to) {
+  static void append(const Section& from, Section& to) {
     const Index shift = std::ssize(to.messages);
     to.messages.insert(to.messages.end(), from.messages.begin(), from.messages.end());
     for (const Operation& operation : from.operations) {
@@ -90,11 +128,14 @@ class FileSchedule final : public Schedule {
     }
   }
 
+  int format_;
+  bool replaces_kernel_;
+  Declarations declarations_;
   Mask mask_;
   Index padded_tokens_;
   std::deque<TokenSet> tokens_;
   std::deque<Work> work_;
-  std::vector<std::array<std::vector<Step>, 2>> programs_;
+  std::vector<std::array<std::vector<Section>, 2>> programs_;
 };
 
 Settings stored_settings(const Json& keys, const std::filesystem::path& path) {
@@ -124,6 +165,13 @@ void override_machine(Settings& settings, const Settings& overrides) {
   settings.overlay(overrides);
 }
 
+Scenario resolve_format1(const Settings& settings) {
+  Scenario scenario = resolve(settings);
+  if (scenario.machine.gpus > 1)
+    scenario.job.benchmark = library_of(scenario.job.implementation).benchmark;
+  return scenario;
+}
+
 }  // namespace
 
 StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path& path,
@@ -131,21 +179,24 @@ StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path
   const Json json = parse_json(text, path.string());
   const auto at_file = [&] { return path.string(); };
   JsonFields file = read_at(at_file, [&] { return JsonFields(json); });
-  check_format(path.string(),
-               read_at([&] { return path.string() + ": format"; },
-                       [&] { return whole_number(file.at("format"), 1, 1 << 30); }),
-               kScheduleFormat);
+  const auto format =
+      static_cast<int>(read_at([&] { return path.string() + ": format"; },
+                               [&] { return whole_number(file.at("format"), 1, 1 << 30); }));
+  check_format(path.string(), format, kScheduleFormat);
   Settings settings =
       stored_settings(*read_at(at_file, [&] { return &file.at("scenario"); }), path);
   override_machine(settings, overrides);
 
-  StoredSchedule stored{resolve(settings)};
+  StoredSchedule stored{format == 1 ? resolve_format1(settings) : resolve_replayed(settings)};
   read_at(at_file, [&] {
     if (stored.scenario.packs.size() > 1) {
       throw InputError("a schedule is for one pack; give its lengths as documents, or samples: 1");
     }
-    stored.schedule = std::make_unique<FileSchedule>(stored.scenario, file);
-    audit(*stored.schedule);
+    auto schedule =
+        std::make_unique<FileSchedule>(stored.scenario, format, overrides.has("kernel"), file);
+    audit(*schedule);
+    if (format == 1) schedule->upgrade(stored.scenario.job);
+    stored.schedule = std::move(schedule);
   });
   return stored;
 }

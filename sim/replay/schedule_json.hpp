@@ -9,7 +9,7 @@
 // the format.
 namespace ringcast {
 
-inline constexpr int kScheduleFormat = 1;
+inline constexpr int kScheduleFormat = 2;
 
 // `schedule` is that of the scenario's first pack.
 std::string schedule_json(const Scenario& scenario, const Schedule& schedule);

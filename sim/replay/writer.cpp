@@ -1,6 +1,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "sim/engine/task.hpp"
 #include "sim/replay/fields.hpp"
 #include "sim/replay/schedule_json.hpp"
 #include "sim/support/json.hpp"
@@ -24,16 +25,25 @@ class Table {
   std::string text_;
 };
 
+struct Tables {
+  Table tokens;
+  Table views;
+  Table communicators;
+};
+
+double in_microseconds(Seconds time) { return static_cast<double>(to_ticks(time)) / 1e3; }
+
 class OperationWriter {
  public:
-  OperationWriter(Table& tokens, Table& views) : tokens_(tokens), views_(views) {}
+  explicit OperationWriter(Tables& tables) : tables_(tables) {}
 
-  Json write(Operation operation, const Step& step) {
-    step_ = &step;
+  Json write(Operation operation, const Section& section) {
+    section_ = &section;
     json_ = {{"op", kOperationNames.at(operation.action.index())}};
     optional("stream", operation.stream);
     if (operation.after.count > 0) json_["after"] = {operation.after.stream, operation.after.count};
-    optional("fused", operation.fused);
+    if (operation.launches != 1) json_["launches"] = operation.launches;
+    if (operation.efficiency != 1) json_["efficiency"] = operation.efficiency;
     std::visit([&](auto& action) { visit_fields(*this, action); }, operation.action);
     return std::move(json_);
   }
@@ -41,11 +51,12 @@ class OperationWriter {
   void operator()(const char* name, const auto& field) { json_[name] = value_of(field); }
   template <class Field>
   void optional(const char* name, Field field) {
-    if (field != Field{}) json_[name] = field;
+    if (field != Field{}) json_[name] = value_of(field);
   }
+  void kernel(const char* name, Kernel field) { (*this)(name, field); }
   void messages(const char* name, Range range) {
     Json& list = json_[name] = Json::array();
-    for (const Message& message : step_->messages_in(range)) {
+    for (const Message& message : section_->messages_in(range)) {
       list.push_back({{"peer", message.peer}, {"region", value_of(message.region)}});
     }
   }
@@ -60,7 +71,13 @@ class OperationWriter {
     }
   }
   static Json value_of(Bytes bytes) { return bytes.value; }
-  static Json value_of(Group group) { return {group.first, group.stride, group.size}; }
+  static Json value_of(Seconds time) { return in_microseconds(time); }
+  Json value_of(const Communicator& communicator) {
+    const auto [first, stride, size] = communicator.ranks;
+    return tables_.communicators.number_of({{"ranks", {first, stride, size}},
+                                            {"sends", name_of(communicator.sends)},
+                                            {"efficiency", communicator.efficiency}});
+  }
   static Json value_of(Region region) {
     return {std::max(region.buffer, 0), region.offset.value, region.size.value};
   }
@@ -70,25 +87,25 @@ class OperationWriter {
     for (const Run& run : tokens->runs()) {
       if (run.count > 0) runs.push_back({run.first, run.count, run.stride, run.row});
     }
-    return seen_[tokens] = tokens_.number_of({{"rows", tokens->rows()}, {"runs", runs}});
+    return seen_[tokens] = tables_.tokens.number_of({{"rows", tokens->rows()}, {"runs", runs}});
   }
   Json value_of(const View& view) {
-    return views_.number_of({{"buffer", view.buffer},
-                             {"offset", view.offset.value},
-                             {"tokens", value_of(view.layout)},
-                             {"heads", view.heads},
-                             {"dim", view.dim},
-                             {"type", name_of(view.type)}});
+    return tables_.views.number_of({{"buffer", view.buffer},
+                                    {"offset", view.offset.value},
+                                    {"tokens", value_of(view.layout)},
+                                    {"heads", view.heads},
+                                    {"dim", view.dim},
+                                    {"type", name_of(view.type)}});
   }
 
-  Table& tokens_;
-  Table& views_;
+  Tables& tables_;
   std::map<const TokenSet*, std::size_t> seen_;
-  const Step* step_ = nullptr;
+  const Section* section_ = nullptr;
   Json json_;
 };
 
-// One layer of the first pack, with nothing that points to the files of a model or of packs.
+// The problem and the machine: one layer of the first pack. Nothing points to the files of a model
+// or of packs, and nothing names a library or strategy, since the operations say all that they do.
 Json stored_keys(const Scenario& scenario) {
   if (scenario.job.indexer) {
     throw InputError(
@@ -99,6 +116,7 @@ Json stored_keys(const Scenario& scenario) {
                           "other_memory", "samples", "sampling", "packing"}) {
     settings.erase(key);
   }
+  for (const std::string_view key : kSplitKeys) settings.erase(key);
   const Cluster& cluster = scenario.machine.cluster;
   if (cluster_values(load_cluster(*settings.find("cluster"))) == cluster_values(cluster)) {
     for (const KeyHelp& key : cluster_keys()) settings.erase(key.name);
@@ -115,14 +133,27 @@ Json stored_keys(const Scenario& scenario) {
   return keys;
 }
 
+std::string declarations_text(const Declarations& declarations) {
+  Json streams = Json::array();
+  for (const auto& [name, high] : declarations.streams) {
+    streams.push_back({{"name", name}, {"priority", high ? "high" : "normal"}});
+  }
+  Json phases = Json::array();
+  for (const auto& [name, rest] : declarations.phases) {
+    phases.push_back({{"name", name}, {"rest_us", in_microseconds(rest)}});
+  }
+  return fmt::format("\"launch_us\": {},\n\"streams\": {},\n\"phases\": {}",
+                     in_microseconds(declarations.launch_time), streams.dump(), phases.dump());
+}
+
 }  // namespace
 
 std::string schedule_json(const Scenario& scenario, const Schedule& schedule) {
-  Table tokens;
-  Table views;
+  Tables tables;
   std::string ranks;
   const auto check_size = [&](int rank) {
-    const auto size = std::ssize(ranks) + std::ssize(views.text()) + std::ssize(tokens.text());
+    const auto size =
+        std::ssize(ranks) + std::ssize(tables.views.text()) + std::ssize(tables.tokens.text());
     // Ranks are enough alike that a size far past the limit shows early.
     const bool is_hopeless = 8 * size > limits::kFileBytes &&
                              size / (rank + 1) * schedule.ranks() > 4 * limits::kFileBytes;
@@ -135,27 +166,36 @@ std::string schedule_json(const Scenario& scenario, const Schedule& schedule) {
   };
   for (int rank = 0; rank < schedule.ranks(); ++rank) {
     Program program(schedule, rank);
-    OperationWriter writer(tokens, views);
-    Step step;
-    for (const Pass pass : {Pass::forward, Pass::backward}) {
-      ranks += pass == Pass::backward ? "],\n  " : (rank > 0 ? ",\n  {" : "\n  {");
-      ranks += fmt::format("\"{}\": [", name_of(pass));
-      for (bool first = true; program.next(step); first = false) {
-        if (!first) ranks += fmt::format(",\n    {{\"op\":\"{}\"}}", kStepMarker);
-        for (const Operation& operation : step.operations) {
-          ranks +=
-              (ranks.back() == '[' ? "\n    " : ",\n    ") + writer.write(operation, step).dump();
+    OperationWriter writer(tables);
+    Section section;
+    for (const Phase& phase : schedule.declarations().phases) {
+      const bool is_first = &phase == &schedule.declarations().phases.front();
+      ranks += !is_first ? "],\n  " : (rank > 0 ? ",\n  {" : "\n  {");
+      ranks += fmt::format("\"{}\": [", phase.name);
+      for (bool first = true; program.next(section); first = false) {
+        if (!first) ranks += fmt::format(",\n    {{\"op\":\"{}\"}}", kSectionMarker);
+        for (const Operation& operation : section.operations) {
+          ranks += (ranks.back() == '[' ? "\n    " : ",\n    ") +
+                   writer.write(operation, section).dump();
         }
         check_size(rank);
       }
     }
     ranks += "]}";
   }
-  return fmt::format(
-      "{{\"format\": {},\n\"scenario\": {},\n\"padded_tokens\": {},\n\"tokens\": [{}],\n\"views\": "
-      "[{}],\n\"ranks\": [{}]}}\n",
-      kScheduleFormat, stored_keys(scenario).dump(-1, ' ', false, Json::error_handler_t::replace),
-      schedule.padded_tokens(), tokens.text(), views.text(), ranks);
+  return fmt::format(R"({{"format": {},
+"scenario": {},
+"padded_tokens": {},
+{},
+"communicators": [{}],
+"tokens": [{}],
+"views": [{}],
+"ranks": [{}]}}
+)",
+                     kScheduleFormat,
+                     stored_keys(scenario).dump(-1, ' ', false, Json::error_handler_t::replace),
+                     schedule.padded_tokens(), declarations_text(schedule.declarations()),
+                     tables.communicators.text(), tables.tokens.text(), tables.views.text(), ranks);
 }
 
 }  // namespace ringcast

@@ -120,9 +120,11 @@ KernelLoad load_of(const Action& action, const Job& job) {
   if (const auto* fill = std::get_if<Fill>(&action)) {
     return copy_load(*fill->view.layout, fill->view, {});
   }
-  const auto& [rows, inner, columns] = std::get<Matmul>(action);
-  return {2 * static_cast<double>(rows) * static_cast<double>(inner * columns),
-          Bytes{rows * inner + inner * columns + rows * columns} * size_of(DataType::bf16)};
+  if (const auto* expand = std::get_if<Expand>(&action))
+    return {expand->flops().value, expand->traffic()};
+  if (const auto* matmul = std::get_if<Matmul>(&action))
+    return {matmul->flops().value, matmul->traffic()};
+  return {0, Bytes{1}};  // A delay. ASTRA-sim takes a kernel of no size for a broken one.
 }
 
 class RankTrace {
@@ -133,7 +135,7 @@ class RankTrace {
   }
 
   void add(const PricedOperation& priced) {
-    if (priced.pass != pass_) end_pass();
+    if (priced.pass != pass_) end_phase();
     std::vector<Id>& stream = reached_.at(priced.ticket.stream);
     Ids needs = stream.empty() ? pass_start_ : Ids{stream.back()};
     if (const Ticket after = priced.operation.after; after.count > 0) {
@@ -158,12 +160,12 @@ class RankTrace {
     };
     const Action& action = priced.operation.action;
     if (const auto* exchange = std::get_if<Exchange>(&action)) {
-      for (const auto& [peer, region] : priced.step.messages_in(exchange->receives))
+      for (const auto& [peer, region] : priced.section.messages_in(exchange->receives))
         message(kReceive, peer, region.size);
-      for (const auto& [peer, region] : priced.step.messages_in(exchange->sends))
+      for (const auto& [peer, region] : priced.section.messages_in(exchange->sends))
         message(kSend, peer, region.size);
     } else if (const auto* collective = std::get_if<Collective>(&action)) {
-      const Group group = collective->communicator;
+      const Group group = collective->communicator.ranks;
       const int index = group.index_of(rank_);
       if (group.size == 1) return nodes;
       if (collective->kind != CollectiveKind::sendrecv) return {add_collective(*collective, needs)};
@@ -191,7 +193,7 @@ class RankTrace {
   }
 
   Id add_collective(const Collective& collective, const Ids& needs) {
-    const Group group = collective.communicator;
+    const Group group = collective.communicator.ranks;
     Protobuf node = start_node(name_of(collective.kind), kCollective, needs);
     add_attribute(node, "comm_type", kInt64, comm_type_of(collective.kind));
     // A barrier has no bytes, and becomes one element for each member.
@@ -210,7 +212,7 @@ class RankTrace {
     return nodes.size() == 1 ? nodes[0] : finish(start_node("join", kCompute, nodes, true));
   }
 
-  void end_pass() {
+  void end_phase() {
     Ids last;
     for (std::vector<Id>& stream : reached_) {
       if (!stream.empty() && std::ranges::count(last, stream.back()) == 0)

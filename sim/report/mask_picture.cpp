@@ -52,8 +52,8 @@ void sample_blocks(const BlockMap& map, Cells down, Cells across, std::vector<do
 
 Runs input_queries(const Schedule& schedule, int rank) {
   Program program(schedule, rank);
-  for (Step step; program.next(step);) {
-    for (const Operation& operation : step.operations) {
+  for (Section section; program.next(section);) {
+    for (const Operation& operation : section.operations) {
       const auto* bind = std::get_if<Bind>(&operation.action);
       if (bind != nullptr && bind->role == Role::q) return bind->view.layout->runs();
     }

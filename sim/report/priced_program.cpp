@@ -12,26 +12,24 @@ std::string_view PricedOperation::name() const {
 }
 
 PricedPrograms::PricedPrograms(const Scenario& scenario, const Schedule& schedule)
-    : schedule_(schedule),
-      pricer_(scenario.job, scenario.machine.cluster, *scenario.machine.profile,
-              scenario.machine.nccl_minor) {}
+    : schedule_(schedule), pricer_(scenario.machine, schedule.declarations()) {}
 
 void PricedPrograms::for_each(int rank, const std::function<void(const PricedOperation&)>& take) {
   Program program(schedule_, rank);
   RankTotals totals;
-  Step step;
-  Step single;
+  Section section;
+  Section single;
   Batch batch;
   for (const Pass pass : {Pass::forward, Pass::backward}) {
     std::array<std::uint32_t, kStreams> issued{};
-    while (program.next(step)) {
-      single.messages = step.messages;
-      for (const Operation& operation : step.operations) {
+    while (program.next(section)) {
+      single.messages = section.messages;
+      for (const Operation& operation : section.operations) {
         single.operations.assign(1, operation);
         pricer_.price(rank, single, batch, totals);
         if (!operation.is_on_stream()) continue;
         take({operation,
-              step,
+              section,
               pass,
               {operation.stream, ++issued.at(operation.stream)},
               batch.tasks.back(),

@@ -8,7 +8,7 @@ namespace ringcast {
 // What one operation on a stream is, and what it would cost alone.
 struct PricedOperation {
   const Operation& operation;
-  const Step& step;
+  const Section& section;
   Pass pass;
   Ticket ticket;
   const Task& task;

@@ -19,10 +19,10 @@ void add_event(const PricedOperation& priced, RecordedRank& rank) {
   if (task.kind == TaskKind::collective) {
     event.members = task.group;
   } else if (const auto* exchange = std::get_if<Exchange>(&priced.operation.action)) {
-    for (const Message& send : priced.step.messages_in(exchange->sends)) {
+    for (const Message& send : priced.section.messages_in(exchange->sends)) {
       event.sends_to.push_back(send.peer);
     }
-    for (const Message& receive : priced.step.messages_in(exchange->receives)) {
+    for (const Message& receive : priced.section.messages_in(exchange->receives)) {
       event.receives_from.push_back(receive.peer);
     }
   }
@@ -69,7 +69,7 @@ int RecordedPass::fullest_rank() const {
 
 Recording record(const Scenario& scenario, const Topology& topology, const Schedule& schedule,
                  const std::vector<int>& ranks) {
-  Recording recording(has_backward(scenario.job.kernel) ? 2 : 1);
+  Recording recording(schedule.declarations().phases.size());
   PricedPrograms programs(scenario, schedule);
   for (const int rank : ranks) {
     for (RecordedPass& pass : recording) pass.recorded[rank] = {};
@@ -77,13 +77,13 @@ Recording record(const Scenario& scenario, const Topology& topology, const Sched
       add_event(priced, recording.at(static_cast<std::size_t>(priced.pass)).recorded[rank]);
     });
   }
-  Simulation simulation(scenario.machine, topology, scenario.job, schedule);
+  Simulation simulation(scenario.machine, topology, schedule);
   for (std::size_t index = 0; index < recording.size(); ++index) {
     RecordedPass& pass = recording[index];
     pass.pass = static_cast<Pass>(index);
     std::vector<RecordedRank*> by_rank(schedule.ranks());
     for (auto& [rank, recorded] : pass.recorded) by_rank[rank] = &recorded;
-    static_cast<SimulatedPass&>(pass) = simulation.next_pass([&](const Span& span) {
+    static_cast<SimulatedPhase&>(pass) = simulation.next_phase([&](const Span& span) {
       RecordedRank* rank = by_rank[span.rank];
       if (rank == nullptr) return;
       RecordedEvent& event =

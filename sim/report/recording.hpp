@@ -42,7 +42,7 @@ struct RecordedRank {
   [[nodiscard]] std::vector<std::pair<Tick, Bytes>> memory_over_time() const;
 };
 
-struct RecordedPass : SimulatedPass {
+struct RecordedPass : SimulatedPhase {
   Pass pass = Pass::forward;
   std::map<int, RecordedRank> recorded;
 

@@ -14,7 +14,7 @@ class OneCollective final : public TaskSource {
   OneCollective(const Machine& machine, const NcclParameters& parameters, CollectiveKind kind,
                 Bytes size)
       : nccl_(parameters, machine.cluster, machine.nccl_minor),
-        collective_{kind, DataType::bf16, {0, 1, machine.gpus}, {0, {}, size}, {0, {}, size}},
+        collective_{kind, DataType::bf16, {{0, 1, machine.gpus}}, {0, {}, size}, {0, {}, size}},
         issued_(machine.gpus) {}
 
   bool next(int rank, Batch& batch) override {

@@ -170,7 +170,8 @@ Use transfer_use(const Cluster& cluster, CollectiveKind kind, Group communicator
 }
 
 Use library_use(const Scenario& scenario) {
-  const std::string library(name_of(scenario.job.implementation));
+  const std::string library(scenario.is_replayed ? "this schedule"
+                                                 : name_of(scenario.job.implementation));
   Use use{library,
           library + " on several GPUs",
           Scope::whole,

@@ -25,7 +25,8 @@ std::optional<std::string> channel_note(const Prediction& prediction) {
   const Scenario& scenario = prediction.scenario;
   const Machine& machine = scenario.machine;
   const TransferUsage& sends = prediction.usage.front().of(CollectiveKind::sendrecv);
-  if (sends.bytes == 0 || scenario.job.habits().paired || !has_spare_links(prediction.total) ||
+  if (sends.bytes == 0 || scenario.is_replayed || scenario.job.habits().paired ||
+      !has_spare_links(prediction.total) ||
       share_of(prediction.total, Activity::transfer) < kNotableShare) {
     return std::nullopt;
   }

@@ -33,7 +33,7 @@ struct PackResult {
   Index padded_tokens = 0;
 };
 
-PackPass summarise(SimulatedPass& simulated) {
+PackPass summarise(SimulatedPhase& simulated) {
   Outcome& outcome = simulated.outcome;
   PackPass pass{outcome.time};
   for (const RankTotals& rank : simulated.ranks) {
@@ -61,7 +61,7 @@ PackResult run_pack(const Scenario& scenario, const Topology& topology, const Sc
   const Mask& mask = schedule.mask();
   const Work whole = job.undivided_work(mask);
   const double pairs = mask.pairs();
-  Simulation simulation(scenario.machine, topology, job, schedule);
+  Simulation simulation(scenario.machine, topology, schedule);
   if (add_progress) {
     // Each ring of GPUs that share the same heads computes every pair, once in each pass.
     const double all = pairs * passes * job.split.gpus() / job.split.ring;
@@ -70,7 +70,7 @@ PackResult run_pack(const Scenario& scenario, const Topology& topology, const Sc
   PackResult result{{}, {}, schedule.padded_tokens()};
   for (int index = 0; index < passes; ++index) {
     const auto which = static_cast<Pass>(index);
-    SimulatedPass simulated = simulation.next_pass();
+    SimulatedPhase simulated = simulation.next_phase();
     PackPass& pass = result.passes.emplace_back(summarise(simulated));
     pass.flops = job.flops(pairs, which);
     pass.alone = AttentionCost(KernelParameters::read(*scenario.machine.profile, job.kernel, which),
@@ -183,7 +183,7 @@ void add_explanation(Prediction& prediction,
 
 Prediction replay_figures(const Scenario& scenario, const Schedule& schedule) {
   const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
-  const int passes = has_backward(scenario.job.kernel) ? 2 : 1;
+  const auto passes = static_cast<int>(schedule.declarations().phases.size());
   return assemble(scenario, topology, {run_pack(scenario, topology, schedule, passes)});
 }
 

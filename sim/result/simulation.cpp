@@ -4,25 +4,24 @@ namespace ringcast {
 namespace {
 
 // About a twentieth of a second.
-constexpr std::size_t kStepsBetweenReports = 1 << 15;
+constexpr std::size_t kSectionsBetweenReports = 1 << 15;
 
 }  // namespace
 
-Simulation::Simulation(const Machine& machine, const Topology& topology, const Job& job,
-                       const Schedule& schedule)
+Simulation::Simulation(const Machine& machine, const Topology& topology, const Schedule& schedule)
     : topology_(topology),
       schedule_(schedule),
-      pricer_(job, machine.cluster, *machine.profile, machine.nccl_minor),
+      pricer_(machine, schedule.declarations()),
       programs_(schedule.ranks()),
       ahead_(schedule.ranks()),
       totals_(schedule.ranks()) {
   invariant(schedule.ranks() == topology.gpus(), "a schedule has one program for each GPU");
 }
 
-SimulatedPass Simulation::next_pass(Trace trace) {
+SimulatedPhase Simulation::next_phase(Trace trace) {
   for (RankTotals& totals : totals_) totals = {totals.memory, totals.memory};
   reported_pairs_ = 0;
-  EngineOptions options = pricer_.engine_options();
+  EngineOptions options = pricer_.engine_options(phase_++);
   options.trace = std::move(trace);
   options.lanes = schedule_.lanes();
   Outcome outcome = simulate(topology_, *this, options);
@@ -34,11 +33,11 @@ SimulatedPass Simulation::next_pass(Trace trace) {
 }
 
 bool Simulation::next(int rank, Batch& batch) {
-  return ahead_[rank].next(batch, [&](Batch& steps) {
+  return ahead_[rank].next(batch, [&](Batch& sections) {
     if (!programs_[rank]) programs_[rank].emplace(schedule_, rank);
-    if (!programs_[rank]->next(step_)) return false;
-    pricer_.price(rank, step_, steps, totals_[rank]);
-    if (report_pairs_ && ++steps_ % kStepsBetweenReports == 0) report();
+    if (!programs_[rank]->next(section_)) return false;
+    pricer_.price(rank, section_, sections, totals_[rank]);
+    if (report_pairs_ && ++sections_ % kSectionsBetweenReports == 0) report();
     return true;
   });
 }

@@ -9,22 +9,20 @@
 
 namespace ringcast {
 
-struct SimulatedPass {
+struct SimulatedPhase {
   Outcome outcome;
   std::vector<RankTotals> ranks;
   Usage usage;  // Of the ranks that were simulated, each of which stands for `outcome.lanes`.
 };
 
-// One schedule on one machine, a pass at a time. The arguments must outlive it.
+// One schedule on one machine, a phase at a time. The arguments must outlive it.
 class Simulation final : private TaskSource {
  public:
   using Trace = std::function<void(const Span&)>;
 
-  Simulation(const Machine& machine, const Topology& topology, const Job& job,
-             const Schedule& schedule);
+  Simulation(const Machine& machine, const Topology& topology, const Schedule& schedule);
 
-  // The forward pass, and on the second call the backward one.
-  SimulatedPass next_pass(Trace trace = {});
+  SimulatedPhase next_phase(Trace trace = {});
 
   // Calls `report` now and then with the pairs of one head that were priced since its last call.
   void report_pairs_to(std::function<void(double)> report) { report_pairs_ = std::move(report); }
@@ -39,9 +37,10 @@ class Simulation final : private TaskSource {
   std::vector<std::optional<Program>> programs_;  // Only of the ranks that the engine asks for.
   std::vector<ReadAhead> ahead_;
   std::vector<RankTotals> totals_;
-  Step step_;
+  std::size_t phase_ = 0;
+  Section section_;
   std::function<void(double)> report_pairs_;
-  std::size_t steps_ = 0;
+  std::size_t sections_ = 0;
   double reported_pairs_ = 0;
 };
 

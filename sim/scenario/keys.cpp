@@ -50,6 +50,7 @@ std::span<const KeyHelp> scenario_keys() {
         {"recompute", "what a step computes twice: full (default), dense or none"},
         {"other_time", "a step's measured time outside attention, such as 4.2s"},
         {"other_memory", "a GPU's measured memory outside attention, such as 40GiB"},
+        {"benchmark", "times a pass as a benchmark does: longca, magi, or none (default)"},
         {"nccl_version", "such as 2.27 (default 2.29)"},
         {"profile", "a calibration profile, laid over the cluster's shipped one"},
     };

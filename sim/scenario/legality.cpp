@@ -317,8 +317,16 @@ class SplitResolver {
 
 }  // namespace
 
-void resolve_split(const Settings& settings, const Cluster& cluster, int gpus, Job& job) {
-  SplitResolver(settings, cluster, gpus, job).resolve();
+LibraryCosts library_costs(const Profile& profile, Implementation library) {
+  const auto value = [&](std::string_view name) {
+    return profile.at(fmt::format("{}.{}", name_of(library), name)).value;
+  };
+  return {microseconds(value("host_us")), value("copy_efficiency"), value("channel_efficiency")};
+}
+
+void resolve_split(const Settings& settings, const Machine& machine, Job& job) {
+  SplitResolver(settings, machine.cluster, machine.gpus, job).resolve();
+  job.library_costs = library_costs(*machine.profile, job.implementation);
 }
 
 }  // namespace ringcast

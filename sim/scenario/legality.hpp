@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/costs/machine.hpp"
 #include "sim/strategy/job.hpp"
 #include "sim/support/settings.hpp"
 #include "sim/topology/cluster.hpp"
@@ -12,6 +13,8 @@ namespace ringcast {
 
 // Settles the job's implementation, split and kernel for its mask and shape, or says which key
 // breaks which rule.
-void resolve_split(const Settings& settings, const Cluster& cluster, int gpus, Job& job);
+void resolve_split(const Settings& settings, const Machine& machine, Job& job);
+
+LibraryCosts library_costs(const Profile& profile, Implementation library);
 
 }  // namespace ringcast

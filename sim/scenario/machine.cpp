@@ -1,5 +1,3 @@
-#include "sim/scenario/machine.hpp"
-
 #include "sim/scenario/scenario.hpp"
 #include "sim/support/limits.hpp"
 #include "sim/support/text.hpp"

@@ -123,6 +123,7 @@ void read_problem(const Settings& given, Scenario& scenario) {
   job.shape = resolve_shape(settings);
   job.sent_latent = sent_latent(settings, scenario.training);
   job.mask = resolve_mask(settings);
+  job.benchmark = settings.choice<Benchmark>("benchmark").value_or(Benchmark::none);
   Packs packs =
       resolve_packs(settings, job.mask.kind, resolve_tokens(settings, gpus), job.mask.block, gpus);
   job.mask.tokens = packs.tokens;
@@ -216,6 +217,7 @@ void record_keys(const Settings& settings, Scenario& scenario) {
   record("implementation", name_of(job.implementation));
   record("kernel", name_of(job.kernel));
   record("tensor_parallel", split.tensor_parallel);
+  record("benchmark", name_of(job.benchmark));
   record("nccl_version", scenario.machine.nccl_version());
   if (const Setting* profile = settings.find("profile"))
     record("profile", profile->path().string());
@@ -238,13 +240,33 @@ Scenario resolve_problem(const Settings& settings) {
 }
 
 Scenario with_split(Scenario problem, const Settings& settings) {
-  resolve_split(settings, problem.machine.cluster, problem.machine.gpus, problem.job);
+  resolve_split(settings, problem.machine, problem.job);
   record_keys(settings, problem);
   return problem;
 }
 
 Scenario resolve(const Settings& settings) {
   return with_split(resolve_problem(settings), settings);
+}
+
+Scenario resolve_replayed(const Settings& settings) {
+  // Our own ring takes every mask, kernel and number of GPUs.
+  Settings plain = settings;
+  std::vector<std::string> ignored;
+  for (const std::string_view key : kSplitKeys) {
+    if (plain.has(key)) ignored.emplace_back(key);
+    plain.erase(key);
+  }
+  plain.set("strategy", "ring");
+  Scenario scenario = resolve(plain);
+  scenario.is_replayed = true;
+  std::erase_if(scenario.keys,
+                [](const auto& entry) { return std::ranges::count(kSplitKeys, entry.first) > 0; });
+  std::erase_if(scenario.notes,
+                [](const std::string& note) { return note.starts_with("strategy"); });
+  for (const std::string& key : ignored)
+    scenario.notes.push_back(key + " has no effect on a stored schedule.");
+  return scenario;
 }
 
 Settings settings_of(const Scenario& scenario) {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "sim/costs/machine.hpp"
 #include "sim/model/training.hpp"
-#include "sim/scenario/machine.hpp"
 #include "sim/scenario/packs.hpp"
 #include "sim/strategy/job.hpp"
 #include "sim/support/settings.hpp"
@@ -16,6 +16,11 @@
 namespace ringcast {
 
 inline constexpr int kScenarioFormat = 1;
+
+// The keys that say how a schedule is written, and not what it computes or where.
+inline constexpr auto kSplitKeys = name_list(
+    "implementation", "implementation_version", "benchmark", "strategy", "ulysses", "inner_ring",
+    "layout", "placement", "stages", "chunk", "rank_tokens", "tensor_parallel", "mla_payload");
 
 // A question with every key settled and checked.
 struct Scenario {
@@ -27,6 +32,7 @@ struct Scenario {
   std::vector<std::string> notes;  // Such as a key that has no effect.
   std::optional<Training> training;
   PackOrigin pack_origin;
+  bool is_replayed = false;  // If so, the job's library and strategy mean nothing.
 
   // Of all sequences in the batch: the mean over packs, and the most that memory must hold.
   [[nodiscard]] double batch_tokens() const;
@@ -43,6 +49,9 @@ void check_keys(const Settings& settings);
 Settings read_scenario(const std::filesystem::path& path);
 
 // Each throws an InputError that names the key, its value, the rule and the nearest legal value.
+Machine resolve_machine(const Settings& settings);
+// For a question that leaves the job's size open, so that no slow GPU or link is outside it.
+Machine resolve_any_size(const Settings& settings);
 Scenario resolve(const Settings& settings);
 // All but the job's implementation, split and kernel, and without `keys`: what a planner starts
 // from.
@@ -50,6 +59,9 @@ Scenario resolve_problem(const Settings& settings);
 // The rest, without reading or drawing the packs again. Only the keys that resolve_problem leaves
 // out may differ from those that it was given.
 Scenario with_split(Scenario problem, const Settings& settings);
+
+// For a stored schedule, whose operations take the place of a library and a split.
+Scenario resolve_replayed(const Settings& settings);
 
 // Settings that resolve to the same scenario.
 Settings settings_of(const Scenario& scenario);

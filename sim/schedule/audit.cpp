@@ -9,7 +9,7 @@ namespace {
 
 class AccessList {
  public:
-  explicit AccessList(const Step& step) : step_(step) {}
+  explicit AccessList(const Section& section) : section_(section) {}
 
   void operator()(const Attention& attention) {
     read({attention.call.q, attention.call.kv.k, attention.call.kv.v});
@@ -33,9 +33,20 @@ class AccessList {
     read({merge.part.out, merge.part.lse, merge.sum.out, merge.sum.lse});
     write({merge.sum.out, merge.sum.lse});
   }
+  void operator()(const Expand& expand) {
+    const Kv& from = expand.backward ? expand.kv : expand.latent;
+    const Kv& to = expand.backward ? expand.latent : expand.kv;
+    read({from.k, from.v});
+    write({to.k, to.v});
+  }
+  void operator()(const Matmul& matmul) {
+    add(matmul.left, true, false);
+    add(matmul.right, true, false);
+    add(matmul.product, false, true);
+  }
   void operator()(const Exchange& exchange) {
-    for (const Message& send : step_.messages_in(exchange.sends)) add(send.region, true, false);
-    for (const Message& receive : step_.messages_in(exchange.receives)) {
+    for (const Message& send : section_.messages_in(exchange.sends)) add(send.region, true, false);
+    for (const Message& receive : section_.messages_in(exchange.receives)) {
       add(receive.region, false, true);
     }
   }
@@ -59,7 +70,7 @@ class AccessList {
     for (const View& view : views) add(view.region(), false, true);
   }
 
-  const Step& step_;
+  const Section& section_;
   std::vector<Access> list_;
 };
 
@@ -71,14 +82,14 @@ class RankAudit {
  public:
   explicit RankAudit(int rank) : rank_(rank) {}
 
-  void check_pass(const Step& step, Pass pass) {
+  void check_pass(const Section& section, Pass pass) {
     pass_ = pass;
     clocks_ = {};
     for (auto& [id, buffer] : buffers_) buffer.uses.clear();
-    for (index_ = 0; index_ < step.operations.size(); ++index_) {
-      const Operation& operation = step.operations[index_];
+    for (index_ = 0; index_ < section.operations.size(); ++index_) {
+      const Operation& operation = section.operations[index_];
       if (operation.is_on_stream()) {
-        run(operation, step);
+        run(operation, section);
       } else {
         manage(operation.action);
       }
@@ -140,7 +151,7 @@ class RankAudit {
     }
   }
 
-  void run(const Operation& operation, const Step& step) {
+  void run(const Operation& operation, const Section& section) {
     std::vector<Clock>& own = clocks_.at(operation.stream);
     Clock clock = own.empty() ? Clock{} : own.back();
     if (const Ticket after = operation.after; after.count > 0) {
@@ -154,7 +165,7 @@ class RankAudit {
     }
     const Ticket ticket{operation.stream, ++clock.at(operation.stream)};
     own.push_back(clock);
-    for (const Access& access : accesses(operation, step)) touch(access, clock, ticket);
+    for (const Access& access : accesses(operation, section)) touch(access, clock, ticket);
   }
 
   void touch(const Access& access, const Clock& clock, Ticket ticket) {
@@ -187,8 +198,8 @@ class RankAudit {
 
 }  // namespace
 
-std::vector<Access> accesses(const Operation& operation, const Step& step) {
-  AccessList list(step);
+std::vector<Access> accesses(const Operation& operation, const Section& section) {
+  AccessList list(section);
   std::visit(list, operation.action);
   return list.take();
 }
@@ -197,8 +208,8 @@ void audit(const Schedule& schedule) {
   for (int rank = 0; rank < schedule.ranks(); ++rank) {
     Program program(schedule, rank);
     RankAudit check(rank);
-    check.check_pass(program.whole_pass(), Pass::forward);
-    const Step backward = program.whole_pass();
+    check.check_pass(program.whole_phase(), Pass::forward);
+    const Section backward = program.whole_phase();
     check.check_pass(backward, Pass::backward);
     // Without a backward pass, what was saved for it stays.
     if (!backward.operations.empty()) check.check_leaks();

@@ -13,7 +13,7 @@ struct Access {
 };
 
 // The memory that an operation on a stream touches. Empty regions are left out.
-std::vector<Access> accesses(const Operation& operation, const Step& step);
+std::vector<Access> accesses(const Operation& operation, const Section& section);
 
 // Checks what running the operations in their order of issue would hide: that no two race across
 // streams, that each stays inside live buffers and reads only what was written, and that nothing

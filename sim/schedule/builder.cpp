@@ -11,9 +11,10 @@ void place(View& view, BufferId buffer, Bytes& offset) {
 
 }  // namespace
 
-void Builder::end_pass() {
+void Builder::end_phase() {
   issued_ = {};
   current_ = 0;
+  follows_transfer_ = false;
 }
 
 void Builder::wait(Ticket ticket) {
@@ -99,7 +100,7 @@ void Builder::zero(const Kv& kv) {
 
 void Builder::zero(const Partial& partial) {
   zero(partial.out);
-  launch(Fill{partial.lse, true});
+  launch_copy(Fill{partial.lse, true}, true);
 }
 
 View Builder::copied(const View& from, const View& like) {
@@ -114,9 +115,10 @@ Kv Builder::copied(const Kv& from, const Kv& like) {
   return to;
 }
 
-[[gnu::flatten]] Ticket Builder::exchange(Stream stream, Group communicator, bool paired) {
+[[gnu::flatten]] Ticket Builder::exchange(Stream stream, Group ranks, bool paired) {
   if (sends_.empty() && receives_.empty()) return {};
-  const Exchange exchange{communicator, paired, {}, {}};
+  const Exchange exchange{
+      {ranks, paired ? SendMode::paired : SendMode::grouped, channel_efficiency_}, {}, {}};
   // Ungrouped calls to one peer share its stream, so they run in turn: the lower rank sends first.
   if (paired && !sends_.empty() && !receives_.empty() && sends_[0].peer == receives_[0].peer) {
     const bool sends_first = rank_ < sends_[0].peer;
@@ -125,26 +127,34 @@ Kv Builder::copied(const Kv& from, const Kv& like) {
   return post_messages(stream, exchange, true, true);
 }
 
-Ticket Builder::all_to_all(Stream stream, Group communicator, bool native) {
-  return post_messages(stream, {communicator, false, {}, {}, native, true}, true, true);
+Ticket Builder::all_to_all(Stream stream, Group ranks, bool native) {
+  const Communicator communicator{ranks, native ? SendMode::native : SendMode::grouped,
+                                  channel_efficiency_};
+  return post_messages(stream, {communicator, {}, {}, true}, true, true);
 }
 
 Ticket Builder::post_messages(Stream stream, Exchange exchange, bool sends, bool receives) {
   const auto take = [&](std::vector<Message>& pending, bool wanted) {
-    const Index begin = std::ssize(step_->messages);
+    const Index begin = std::ssize(section_->messages);
     if (wanted) {
-      for (const Message& message : pending) step_->messages.push_back(message);
+      for (const Message& message : pending) section_->messages.push_back(message);
       pending.clear();
     }
-    return Range{begin, std::ssize(step_->messages)};
+    return Range{begin, std::ssize(section_->messages)};
   };
   exchange.sends = take(sends_, sends);
   exchange.receives = take(receives_, receives);
-  return launch(exchange, stream, ticket_of(current_));
+  const Ticket ticket = launch(exchange, stream, ticket_of(current_));
+  // An ungrouped send and receive are two calls.
+  if (exchange.communicator.sends == SendMode::paired) section_->operations.back().launches = 2;
+  return ticket;
 }
 
-Ticket Builder::post(Stream stream, const Collective& collective) {
-  return launch(collective, stream, ticket_of(current_));
+Ticket Builder::post(Stream stream, CollectiveKind kind, DataType type, Group ranks, Region input,
+                     Region output) {
+  return launch(
+      Collective{kind, type, {ranks, SendMode::grouped, channel_efficiency_}, input, output},
+      stream, ticket_of(current_));
 }
 
 }  // namespace ringcast

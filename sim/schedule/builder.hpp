@@ -15,15 +15,22 @@ class Builder {
 
   [[nodiscard]] int rank() const { return rank_; }
 
-  void write_to(Step& step) { step_ = &step; }
-  [[nodiscard]] Step& step() const { return *step_; }
-  void end_pass();
+  void write_to(Section& section) { section_ = &section; }
+  [[nodiscard]] Section& section() const { return *section_; }
+  void end_phase();
 
   void use_stream(Stream stream) { current_ = stream; }
+  // How fast the copies and sends that follow are, against a plain copy and against nccl-tests.
+  void use_efficiencies(double of_copies, double of_channels) {
+    copy_efficiency_ = static_cast<float>(of_copies);
+    channel_efficiency_ = static_cast<float>(of_channels);
+  }
   // Marks the copies and merges that follow as fused, or stops doing so.
   void fuse(bool fused) { fused_ = fused; }
   [[nodiscard]] Ticket ticket_of(Stream stream) const { return {stream, issued_.at(stream)}; }
   void wait(Ticket ticket);
+  // Whether a transfer was posted since the last kernel.
+  [[nodiscard]] bool follows_transfer() const { return follows_transfer_; }
 
   // Each gives the tensors a new buffer; those of one call lie one after another in it.
   View allocate(View view);
@@ -36,11 +43,14 @@ class Builder {
 
   template <class Kind>
   void host(const Kind& action) {
-    step_->operations.emplace_back(Stream{0}, Ticket{}, action);
+    section_->operations.emplace_back(Stream{0}, Ticket{}, action);
   }
   template <class Kind>
   Ticket launch(const Kind& action, Stream stream, Ticket after) {
-    step_->operations.emplace_back(stream, after, action).fused = fused_;
+    section_->operations.emplace_back(stream, after, action);
+    if constexpr (!std::is_same_v<Kind, Wait>) {
+      follows_transfer_ = std::is_same_v<Kind, Exchange> || std::is_same_v<Kind, Collective>;
+    }
     return {stream, ++issued_.at(stream)};
   }
   template <class Kind>
@@ -48,13 +58,23 @@ class Builder {
     launch(action, current_, {});
   }
 
+  // A kernel that only moves data. A tuned one is as fast as a plain copy.
+  template <class Kind>
+  void launch_copy(const Kind& action, bool is_tuned = false, int launches = 1) {
+    launch(action);
+    Operation& operation = section_->operations.back();
+    operation.launches = fused_ ? 0 : static_cast<std::uint8_t>(launches);
+    operation.efficiency = is_tuned ? 1 : copy_efficiency_;
+  }
+
   void copy(const View& from, const View& to, const TokenSet& tokens) {
-    launch(Move{from, to, &tokens, false});
+    launch_copy(Move{from, to, &tokens, false});
   }
   void add(const View& from, const View& to, const TokenSet& tokens) {
-    launch(Move{from, to, &tokens, true});
+    const Move move{from, to, &tokens, true};
+    launch_copy(move, move.adds_like_to_like());
   }
-  void zero(const View& view) { launch(Fill{view, false}); }
+  void zero(const View& view) { launch_copy(Fill{view, false}, true); }
   void copy(const Kv& from, const Kv& to, const TokenSet& tokens);
   void add(const Kv& from, const Kv& to, const TokenSet& tokens);
   void copy(const Partial& from, const Partial& to, const TokenSet& tokens);
@@ -68,19 +88,23 @@ class Builder {
   // Messages gather until `exchange` posts them; with none, it posts nothing.
   void send(int peer, Region region) { sends_.push_back({peer, region}); }
   void receive(int peer, Region region) { receives_.push_back({peer, region}); }
-  Ticket exchange(Stream stream, Group communicator, bool paired = false);
+  Ticket exchange(Stream stream, Group ranks, bool paired = false);
   // Posts them, or none, as one all-to-all of unequal parts.
-  Ticket all_to_all(Stream stream, Group communicator, bool native);
-  Ticket post(Stream stream, const Collective& collective);
+  Ticket all_to_all(Stream stream, Group ranks, bool native);
+  Ticket post(Stream stream, CollectiveKind kind, DataType type, Group ranks, Region input,
+              Region output);
 
  private:
   BufferId new_buffer(Bytes size);
   Ticket post_messages(Stream stream, Exchange exchange, bool sends, bool receives);
 
   int rank_;
-  Step* step_ = nullptr;
+  Section* section_ = nullptr;
   Stream current_ = 0;
   bool fused_ = false;
+  bool follows_transfer_ = false;
+  float copy_efficiency_ = 1;
+  float channel_efficiency_ = 1;
   std::array<std::uint32_t, kStreams> issued_{};
   std::vector<Bytes> sizes_;
   std::vector<BufferId> unused_;

@@ -1,5 +1,5 @@
 // The operations of a rank's program. The simulator prices them and the runtime executes them;
-// neither knows which strategy wrote them.
+// neither knows which strategy or library wrote them, so each says all that its cost depends on.
 #pragma once
 
 #include <cstdint>
@@ -22,6 +22,8 @@ struct Region {
   BufferId buffer = -1;
   Bytes offset;
   Bytes size;
+
+  friend bool operator==(const Region&, const Region&) = default;
 };
 
 // A dense tensor [rows][batch][heads][dim] in a buffer. A log-sum-exp has dim 1 and is fp32.
@@ -77,13 +79,16 @@ struct Release {
   Bytes size;
 };
 
-enum class Role : std::uint8_t { q, k, v, dout, out, dq, dk, dv };
+// With latent attention, a schedule may start from the compressed vector and the keys' shared
+// rotary part in place of K and V, and then ends with their gradients.
+enum class Role : std::uint8_t { q, k, v, latent, rope, dout, out, dq, dk, dv, dlatent, drope };
 constexpr auto names_of(Role /*tag*/) {
-  return name_list("q", "k", "v", "dout", "out", "dq", "dk", "dv");
+  return name_list("q", "k", "v", "latent", "rope", "dout", "out", "dq", "dk", "dv", "dlatent",
+                   "drope");
 }
 constexpr bool is_input(Role role) { return role <= Role::dout; }
 
-// Ties a view to the unsharded problem. An input is filled before the pass starts, and an output
+// Ties a view to the unsharded problem. An input is filled before its phase starts, and an output
 // is read when it has ended. Ranks that bind the same gradient hold parts of a sum.
 struct Bind {
   Role role;
@@ -94,16 +99,24 @@ struct Bind {
 // Holds its stream until the operation's ticket is reached.
 struct Wait {};
 
+// A kernel that does nothing for a time, and leaves the SMs to whatever else wants them.
+struct Delay {
+  Seconds time;
+};
+
 // The mask between `queries` and `keys`, scaled by 1 / sqrt(head_dim). The views may hold more
 // tokens than those; their other rows are left alone. Query-side views share one layout, and so
-// do key-side views.
+// do key-side views. The kernel computes in the type of `q`.
 struct AttentionCall {
   View q;
   Kv kv;
   const TokenSet* queries;
   const TokenSet* keys;
-  const Work* work;
+  const Mask* mask;
+  const Work* work;   // The mask's pairs and this kernel's tiles between the two sets.
   int first_kv_head;  // Of the unsharded problem, which selects the block maps.
+  Kernel kernel;
+  std::int16_t reserved_sms;  // That the kernel leaves free for transfers.
 };
 
 // A query that sees no key gets an output of 0 and a log-sum-exp of minus infinity.
@@ -128,6 +141,11 @@ struct Move {
   View to;
   const TokenSet* tokens;
   bool add;
+
+  // Such a sum streams through memory, where other moves gather rows or convert them.
+  [[nodiscard]] bool adds_like_to_like() const {
+    return add && from.type == to.type && tokens == to.layout;
+  }
 };
 
 // Sets a whole view to 0, or to minus infinity.
@@ -153,6 +171,70 @@ struct Merge {
   const TokenSet* tokens;
 };
 
+// Latent attention's up-projection, on the rows of `tokens`. `latent.k` is the compressed vector
+// and `latent.v` the rotary part, each with one head. A key is a linear map of the first followed
+// by the second as it is, and a value is a linear map of the first. Backward, the transposed maps
+// overwrite the rows of `latent`, summing over the heads of `kv`.
+struct Expand {
+  Kv latent;
+  Kv kv;
+  const TokenSet* tokens;
+  int first_kv_head;  // Of the unsharded problem, which selects the weights.
+  bool backward;
+
+  [[nodiscard]] Index columns() const {
+    return Index{kv.k.heads} * (kv.k.dim - latent.v.dim + kv.v.dim);
+  }
+  [[nodiscard]] Flops flops() const {
+    return {2.0 * static_cast<double>(tokens->rows()) * kv.k.batch * latent.k.dim *
+            static_cast<double>(columns())};
+  }
+  [[nodiscard]] Bytes traffic() const {
+    return (latent.k.row_bytes() + latent.v.row_bytes() + kv.k.row_bytes() + kv.v.row_bytes()) *
+               tokens->rows() +
+           Bytes{latent.k.dim * columns() * size_of(kv.k.type)};
+  }
+};
+
+// [rows][inner] times [inner][columns]. An operand without bytes is not the schedule's concern, as
+// weights are not: the runtime uses scratch memory for it.
+struct Matmul {
+  Index rows;
+  Index inner;
+  Index columns;
+  DataType type = DataType::bf16;
+  Region left;
+  Region right;
+  Region product;
+  // The kernel reduces the product as it goes, as a top-k does, and never writes it out.
+  bool reduces_product = false;
+
+  [[nodiscard]] Flops flops() const {
+    return {2 * static_cast<double>(rows) * static_cast<double>(inner) *
+            static_cast<double>(columns)};
+  }
+  [[nodiscard]] Bytes traffic() const {
+    return Bytes{rows * inner + inner * columns + (reduces_product ? 0 : rows * columns)} *
+           size_of(type);
+  }
+};
+
+enum class SendMode : std::uint8_t {
+  grouped,  // One NCCL call for all peers.
+  paired,   // Each peer has a two-rank communicator, as PyTorch's ungrouped calls do.
+  native,   // The library's own kernel, free of NCCL's limits on channels.
+};
+constexpr auto names_of(SendMode /*tag*/) { return name_list("grouped", "paired", "native"); }
+
+// Ranks that talk to each other. Its calls on one stream match in order, and run in turn.
+struct Communicator {
+  Group ranks;
+  SendMode sends = SendMode::grouped;
+  float efficiency = 1;  // What its sends get of a network channel, against nccl-tests.
+
+  friend bool operator==(const Communicator&, const Communicator&) = default;
+};
+
 struct Message {
   int peer;
   Region region;
@@ -161,11 +243,9 @@ struct Message {
 // Sends and receives that start together and finish as a whole. Messages between two ranks match
 // in order, on the stream of the same number.
 struct Exchange {
-  Group communicator;
-  bool paired;  // Each peer has a two-rank communicator, as PyTorch's ungrouped calls do.
-  Range sends;  // In the step's messages.
+  Communicator communicator;
+  Range sends;  // In the section's messages.
   Range receives;
-  bool native = false;      // Moved by the library's own kernel, free of NCCL's channel limits.
   bool all_to_all = false;  // Every member of the communicator posts it, even with no message.
 };
 
@@ -184,20 +264,13 @@ constexpr auto names_of(CollectiveKind /*tag*/) {
 struct Collective {
   CollectiveKind kind;
   DataType type;
-  Group communicator;
+  Communicator communicator;
   Region input;
   Region output;
 };
 
-// A matrix product that a benchmark times along with attention. It feeds no result.
-struct Matmul {
-  Index rows;
-  Index inner;
-  Index columns;
-};
-
 using Action = std::variant<Allocate, Release, Bind, Wait, Attention, AttentionBackward, Move, Fill,
-                            Permute, Merge, Exchange, Collective, Matmul>;
+                            Permute, Merge, Exchange, Collective, Matmul, Expand, Delay>;
 
 struct Operation {
   template <class Kind>
@@ -205,8 +278,11 @@ struct Operation {
       : stream(stream), after(after), action(action) {}
 
   Stream stream;
-  bool fused = false;  // The library does it inside a neighbouring kernel, so it takes no time.
-  Ticket after;        // Besides the stream's own earlier operations.
+  // The kernels or calls that it is launched as. With none, a neighbouring kernel does its work,
+  // and it takes no time.
+  std::uint8_t launches = 1;
+  float efficiency = 1;  // Of a move, fill, permute or merge: its rate against a plain copy's.
+  Ticket after;          // Besides the stream's own earlier operations.
   Action action;
 
   [[nodiscard]] bool is_transfer() const {
@@ -218,8 +294,9 @@ struct Operation {
   }
 };
 
-// A few consecutive operations of one rank.
-struct Step {
+// A few consecutive operations of one rank, such as one step of a ring. The host issues the next
+// section once something in this one has started.
+struct Section {
   std::vector<Operation> operations;
   std::vector<Message> messages;
 

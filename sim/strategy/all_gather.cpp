@@ -55,16 +55,15 @@ const std::vector<GatherPlan::Call>& GatherPlan::calls(int shard, Range kv_heads
 }
 
 const std::vector<GatherPlan::Call>& AllGather::calls(const Tensors& tensors) const {
-  return plan_.calls(group_.index_of(builder().rank()), tensors.kv_heads());
+  return plan_.calls(group_.index_of(builder().rank()), tensors.kv_heads);
 }
 
-Steps AllGather::forward(Tensors& tensors) {
+Sections AllGather::forward(Tensors& tensors) {
   Builder& b = builder();
   const Kv kv{gather(tensors.kv.k), gather(tensors.kv.v)};
-  tensors.result = b.allocate(result_like(tensors.q, kv.v));
+  tensors.result = b.allocate(tensors.result_for(tensors.q));
   for (const GatherPlan::Call& call : calls(tensors)) {
-    KernelCall kernel(b, habits(),
-                      {tensors.q, kv, call.queries, call.keys, &call.work, tensors.first_kv_head});
+    KernelCall kernel(b, habits(), tensors, kv, {call.queries, call.keys, &call.work});
     if (habits().copies_halves) {
       const Partial half = kernel.halve_queries().forward();
       b.copy(half, tensors.result, *call.queries);
@@ -77,7 +76,7 @@ Steps AllGather::forward(Tensors& tensors) {
   co_return;
 }
 
-Steps AllGather::backward(Tensors& tensors) {
+Sections AllGather::backward(Tensors& tensors) {
   Builder& b = builder();
   const Kv kv{gather(tensors.kv.k), gather(tensors.kv.v)};
   GradientSum<View> dq(b, tensors.q);
@@ -86,8 +85,7 @@ Steps AllGather::backward(Tensors& tensors) {
   GradientSum<Kv> dkv(b, kv, zeros);
   for (const GatherPlan::Call& call : calls(tensors)) {
     const Gradients part =
-        KernelCall(b, habits(),
-                   {tensors.q, kv, call.queries, call.keys, &call.work, tensors.first_kv_head})
+        KernelCall(b, habits(), tensors, kv, {call.queries, call.keys, &call.work})
             .halve_queries()
             .backward(tensors.result, tensors.dout);
     dq.add(part.dq, *call.queries);
@@ -106,8 +104,8 @@ Steps AllGather::backward(Tensors& tensors) {
 View AllGather::gather(const View& local) {
   Builder& b = builder();
   const View gathered = b.allocate(local.over(plan_.gathered()));
-  b.wait(b.post(kCollectiveStream, {CollectiveKind::all_gather, local.type, group_, local.region(),
-                                    gathered.region()}));
+  b.wait(b.post(kCollectiveStream, CollectiveKind::all_gather, local.type, group_, local.region(),
+                gathered.region()));
   if (&plan_.keys() == &plan_.gathered()) return gathered;
   const View ordered = b.copied(gathered, local.over(plan_.keys()));
   b.release(gathered);
@@ -119,8 +117,8 @@ View AllGather::reduce_scatter(const View& whole, const View& form) {
   const bool reorders = whole.layout != &plan_.gathered();
   const View input = reorders ? b.copied(whole, whole.over(plan_.gathered())) : whole;
   const View local = b.allocate(form);
-  b.wait(b.post(kCollectiveStream, {CollectiveKind::reduce_scatter, form.type, group_,
-                                    input.region(), local.region()}));
+  b.wait(b.post(kCollectiveStream, CollectiveKind::reduce_scatter, form.type, group_,
+                input.region(), local.region()));
   if (reorders) b.release(input);
   return local;
 }

@@ -42,8 +42,8 @@ class AllGather final : public Part {
   AllGather(Builder& builder, const Habits& habits, const GatherPlan& plan, Group group)
       : Part(builder, habits), plan_(plan), group_(group) {}
 
-  Steps forward(Tensors& tensors) override;
-  Steps backward(Tensors& tensors) override;
+  Sections forward(Tensors& tensors) override;
+  Sections backward(Tensors& tensors) override;
 
  private:
   View gather(const View& local);

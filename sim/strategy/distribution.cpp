@@ -42,7 +42,7 @@ Layout layout_of(const Problem& problem) {
   return {split.layout, per_document ? problem.mask.documents() : whole, split.ring, split.ulysses};
 }
 
-Seating seating_of(const Split& split, const Habits& habits) {
+RingPlacement ring_placement_of(const Split& split, const Habits& habits) {
   if (split.strategy != Strategy::loongtrain) return {habits.single_ring_is_outer ? 1 : split.ring};
   const int window = split.inner_ring;
   const bool can_interleave =
@@ -69,7 +69,7 @@ class Sharded final : public Distribution {
   explicit Sharded(const Problem& problem)
       : split_(problem.job.split),
         habits_(problem.habits),
-        seating_(seating_of(split_, habits_)),
+        ring_placement_(ring_placement_of(split_, habits_)),
         sharding_(problem.mask, layout_of(problem), problem.tiling, problem.shared_tables) {
     if (split_.strategy != Strategy::allgather) return;
     if (!habits_.skips_needless || problem.job.indexer ||
@@ -84,7 +84,7 @@ class Sharded final : public Distribution {
 
   [[nodiscard]] Index padded_tokens() const override { return sharding_.layout().padded_tokens(); }
   [[nodiscard]] const TokenSet& queries(int member) const override {
-    return sharding_.shard(seating_.member_at(member));
+    return sharding_.shard(ring_placement_.member_at(member));
   }
   [[nodiscard]] std::unique_ptr<Part> part(Builder& builder, Group group,
                                            Range kv_heads) const override {
@@ -93,13 +93,13 @@ class Sharded final : public Distribution {
     }
     if (staged_) return std::make_unique<StagedAttention>(builder, habits_, *staged_, group);
     if (gather_) return std::make_unique<AllGather>(builder, habits_, *gather_, group);
-    return std::make_unique<Ring>(builder, habits_, sharding_, kv_heads, group, seating_);
+    return std::make_unique<Ring>(builder, habits_, sharding_, kv_heads, group, ring_placement_);
   }
 
  private:
   const Split& split_;
   const Habits& habits_;
-  Seating seating_;
+  RingPlacement ring_placement_;
   Sharding sharding_;
   std::optional<GatherPlan> gather_;
   std::optional<StagedPlan> staged_;

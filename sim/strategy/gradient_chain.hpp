@@ -2,16 +2,16 @@
 
 #include <optional>
 
+#include "sim/strategy/ring_order.hpp"
 #include "sim/strategy/sums.hpp"
-#include "sim/strategy/tour.hpp"
 
 namespace ringcast {
 
-// Carries each block's dKV along the tour, one step behind the block, and finally to its owner.
+// Carries each block's dKV round the ring, one step behind the block, and finally to its owner.
 // Where the next member does not attend to the block, the sum so far goes home at once.
 class GradientChain {
  public:
-  GradientChain(Builder& builder, const Habits& habits, const Tour& tour, const Kv& own);
+  GradientChain(Builder& builder, const Habits& habits, const RingOrder& order, const Kv& own);
 
   // Adds this member's part, valid on `keys`, to the step's dKV and passes it on.
   void advance(int step, const std::optional<Kv>& part, const TokenSet* keys);
@@ -27,7 +27,7 @@ class GradientChain {
 
   Builder& builder_;
   const Habits& habits_;
-  const Tour& tour_;
+  const RingOrder& order_;
   Kv form_;
   GradientSum<Kv> home_;
   Ticket ticket_;

@@ -1,11 +1,9 @@
 #include "sim/strategy/head_exchange.hpp"
 
-#include "sim/strategy/kernel_call.hpp"
-
 namespace ringcast {
 
 // Libraries wait for each all-to-all in turn; without that wait, one's copy overlaps another.
-Steps HeadExchange::forward(Tensors& tensors) {
+Sections HeadExchange::forward(Tensors& tensors) {
   const std::array inputs{tensors.kv.k, tensors.kv.v, tensors.q};
   const std::array shares{&shares_.kv.k, &shares_.kv.v, &shares_.q};
   std::array<Transfer, 3> transfers;
@@ -17,18 +15,18 @@ Steps HeadExchange::forward(Tensors& tensors) {
   for (std::size_t i = 0; i < inputs.size() && !in_turn; ++i) {
     *shares.at(i) = finish_to_heads(transfers.at(i));
   }
-  shares_.first_kv_head = static_cast<int>(
-      head_share(tensors.kv_heads(), group_.size, group_.index_of(builder().rank())).begin);
-  co_yield Pause::step;
+  shares_.setup = tensors.setup;
+  shares_.kv_heads = head_share(tensors.kv_heads, group_.size, group_.index_of(builder().rank()));
+  co_yield Pause::section;
   co_yield inner_->forward(shares_);
-  tensors.result.out = finish_to_tokens(start_to_tokens(shares_.result.out),
-                                        result_like(tensors.q, tensors.kv.v).out);
+  tensors.result.out =
+      finish_to_tokens(start_to_tokens(shares_.result.out), tensors.result_for(tensors.q).out);
 }
 
-Steps HeadExchange::backward(Tensors& tensors) {
+Sections HeadExchange::backward(Tensors& tensors) {
   Builder& b = builder();
   shares_.dout = finish_to_heads(start_to_heads(tensors.dout));
-  co_yield Pause::step;
+  co_yield Pause::section;
   co_yield inner_->backward(shares_);
   for (const View& saved : {shares_.q, shares_.dout, shares_.result.out}) b.release(saved);
   b.release(shares_.kv);
@@ -55,9 +53,8 @@ bool HeadExchange::transposes_again(const View& share) const {
 
 HeadExchange::Transfer HeadExchange::post(const View& input, bool staged) {
   const View arriving = builder().allocate(input);
-  const Ticket ticket = builder().post(
-      kCollectiveStream,
-      {CollectiveKind::alltoall, input.type, group_, input.region(), arriving.region()});
+  const Ticket ticket = builder().post(kCollectiveStream, CollectiveKind::alltoall, input.type,
+                                       group_, input.region(), arriving.region());
   return {staged ? std::optional(input) : std::nullopt, arriving, ticket};
 }
 
@@ -71,7 +68,7 @@ HeadExchange::Transfer HeadExchange::start_to_heads(const View& piece) {
   View split = piece.over(shard_);
   split.heads = static_cast<std::int16_t>(head_share({0, piece.heads}, group_.size, 0).size());
   split = builder().allocate(split);
-  builder().launch(Permute{piece, split, group_.size, false});
+  builder().launch_copy(Permute{piece, split, group_.size, false});
   return post(split, true);
 }
 
@@ -91,7 +88,7 @@ HeadExchange::Transfer HeadExchange::start_to_tokens(const View& share) {
 View HeadExchange::finish_to_tokens(const Transfer& transfer, const View& form) {
   const View split = arrive(transfer);
   const View piece = builder().allocate(form);
-  builder().launch(Permute{piece, split, group_.size, true});
+  builder().launch_copy(Permute{piece, split, group_.size, true});
   builder().release(split);
   return piece;
 }

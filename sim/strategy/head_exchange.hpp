@@ -21,8 +21,8 @@ class HeadExchange final : public Part {
                std::unique_ptr<Part> inner)
       : Part(builder, habits), group_(group), shard_(shard), inner_(std::move(inner)) {}
 
-  Steps forward(Tensors& tensors) override;
-  Steps backward(Tensors& tensors) override;
+  Sections forward(Tensors& tensors) override;
+  Sections backward(Tensors& tensors) override;
 
  private:
   struct Transfer {

@@ -31,23 +31,24 @@ class DocumentByDocument final : public Part {
         self_(group.index_of(builder.rank())),
         documents_(assignments.size()) {}
 
-  Steps forward(Tensors& tensors) override {
-    tensors.result.out = builder().allocate(result_like(tensors.q, tensors.kv.v).out);
+  Sections forward(Tensors& tensors) override {
+    tensors.result.out = builder().allocate(tensors.result_for(tensors.q).out);
     for (std::size_t i = 0; i < assignments_.size(); ++i) {
       reach_round(assignments_[i].round);
       Tensors& own = documents_[i];
-      own = {rows(tensors.q, i),
+      own = {tensors.setup,
+             rows(tensors.q, i),
              {rows(tensors.kv.k, i), rows(tensors.kv.v, i)},
-             tensors.first_kv_head};
-      parts_.push_back(make_part(assignments_[i], tensors.kv_heads()));
+             tensors.kv_heads};
+      parts_.push_back(make_part(assignments_[i], tensors.kv_heads));
       co_yield parts_[i]->forward(own);
       own.result.out = gather(own.result.out, rows(tensors.result.out, i));
-      co_yield Pause::step;
+      co_yield Pause::section;
     }
     finish_rounds();
   }
 
-  Steps backward(Tensors& tensors) override {
+  Sections backward(Tensors& tensors) override {
     tensors.dq = builder().allocate(tensors.q);
     tensors.dkv = builder().allocate(tensors.kv);
     for (std::size_t i = 0; i < assignments_.size(); ++i) {
@@ -60,7 +61,7 @@ class DocumentByDocument final : public Part {
       builder().copy(own.dkv, {rows(tensors.dkv.k, i), rows(tensors.dkv.v, i)}, *own.q.layout);
       builder().fuse(false);
       builder().release(own.dkv);
-      co_yield Pause::step;
+      co_yield Pause::section;
     }
     finish_rounds();
   }
@@ -86,14 +87,15 @@ class DocumentByDocument final : public Part {
                                           assignment.sharding->work(kv_heads).at(0, 0));
     }
     return std::make_unique<Ring>(builder(), habits(), *assignment.sharding, kv_heads,
-                                  group_.subgroup(assignment.crew), Seating{assignment.crew.size});
+                                  group_.subgroup(assignment.crew),
+                                  RingPlacement{assignment.crew.size});
   }
 
   void reach_round(std::size_t round) {
     // Rounds do not depend on each other, so only a library's habit separates them.
     for (; round_ < round && !habits().skips_needless; ++round_) {
-      builder().wait(builder().post(kCollectiveStream,
-                                    {CollectiveKind::all_reduce, DataType::fp32, group_, {}, {}}));
+      builder().wait(builder().post(kCollectiveStream, CollectiveKind::all_reduce, DataType::fp32,
+                                    group_, {}, {}));
     }
   }
   void finish_rounds() {

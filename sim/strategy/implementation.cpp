@@ -13,8 +13,8 @@ using enum Kernel;
 using Masks = std::vector<MaskKind>;
 using Kernels = std::vector<Kernel>;
 
-// Clearing 256 MB to flush the L2 cache, and all-reducing it over NVLink as a barrier.
-constexpr Seconds kFlushAndBarrier = microseconds(1200);
+// Enough for NCCL's kernel, which starts 5 us after the kernel that it waits for on an H100.
+constexpr Seconds kHeadStart = microseconds(4);
 
 Masks masks_where(bool (*holds)(MaskKind)) {
   Masks masks = all_of<MaskKind>();
@@ -61,10 +61,9 @@ Library longca_bench() {
                    .sums_in_fp32 = false,
                    .gradient_route = GradientRoute::reversed,
                    .paired = true,
-                   .gathers_visible_keys = true,
-                   .projection_products = 2,
-                   .rest = kFlushAndBarrier},
+                   .gathers_visible_keys = true},
                   {{ulysses, {}, benchmark_masks(), kernels, true}}};
+  library.benchmark = Benchmark::longca;
   for (const Strategy strategy : {ring, allgather, usp, loongtrain}) {
     library.offers.push_back({strategy, {zigzag}, benchmark_masks(), kernels});
   }
@@ -77,7 +76,7 @@ Library magi_attention() {
   library.version = "MagiAttention 2c64135";
   library.nccl_minor = 27;
   library.habits.compute_streams = 1;
-  library.habits.projection_products = 1;
+  library.benchmark = Benchmark::magi;
   library.offers.push_back({hybrid, {}, benchmark_masks(), {fa3, cudnn}});
   library.offers.push_back({magi, {}, static_masks(), {ffa, ffa_fa4}, false, {ffa, ffa_fa4}});
   return library;
@@ -142,8 +141,6 @@ Library transformer_engine() {
   habits.strips_padding = false;
   habits.gathers_visible_keys = false;
   habits.merge_launches = 2;
-  habits.projection_products = 0;
-  habits.rest = {};
   Library library{"TransformerEngine 2.8",
                   27,
                   habits,
@@ -182,9 +179,7 @@ Habits habits_of(Implementation implementation, Strategy strategy, Kernel kernel
     habits = {.urgent_transfers = true,
               .reserved_sms = habits.native_cast ? 0 : 4,
               .native_cast = habits.native_cast,
-              .kernel_sums = true,
-              .projection_products = habits.projection_products,
-              .rest = habits.rest};
+              .kernel_sums = true};
   }
   return habits;
 }

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sim/strategy/benchmark.hpp"
 #include "sim/strategy/split.hpp"
 #include "sim/support/units.hpp"
 #include "sim/workload/kernels.hpp"
@@ -65,13 +66,7 @@ struct Habits {
   int reserved_sms = 0;      // Kept from attention for transfers.
   bool native_cast = false;  // One kernel casts keys, unpacked and once for each node.
   bool kernel_sums = false;  // The attention kernel itself merges into the fp32 sums.
-  // Matrix products of width 1,024 that the benchmark's backward timing runs through.
-  int projection_products = 0;
-  Seconds rest{};  // That its benchmark gives the GPU before each timed call.
 };
-
-// Enough for NCCL's kernel, which starts 5 us after the kernel that it waits for on an H100.
-inline constexpr Seconds kHeadStart = microseconds(4);
 
 // What a library accepts for one strategy. No layouts means that the strategy has its own.
 struct Offer {
@@ -89,6 +84,7 @@ struct Library {
   int nccl_minor;  // The NCCL 2.x that it was used with.
   Habits habits;
   std::vector<Offer> offers;
+  Benchmark benchmark = Benchmark::none;  // Of a measurement that does not say.
   // Its framework gives each GPU whole heads of the recurrent layers, by an all-to-all.
   bool splits_recurrent_heads = false;
 };

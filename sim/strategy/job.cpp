@@ -13,15 +13,15 @@
 namespace ringcast {
 namespace {
 
-constexpr Index kProjectionWidth = 1024;
-
 // Tensor parallelism splits the heads, Ulysses splits them again, and a distribution does the rest.
 class JobSchedule final : public Schedule {
  public:
   JobSchedule(const Job& job, const Pack& pack, WorkTables* shared)
       : job_(job),
         habits_(job.habits()),
+        declarations_(declarations_of(job)),
         mask_(job.mask, pack, job.shape.kv_heads),
+        setup_{&mask_, job.kernel, job.shape.v_head_dim, job.sent_latent && job.split.ring > 1},
         distribution_(distribute(
             {job_, habits_, mask_, tiling_of(job.kernel, job.mask, job.shape), shared})) {
     const int pieces = job.split.ulysses;
@@ -37,6 +37,7 @@ class JobSchedule final : public Schedule {
   }
 
   [[nodiscard]] int ranks() const override { return job_.split.gpus(); }
+  [[nodiscard]] const Declarations& declarations() const override { return declarations_; }
   [[nodiscard]] const Mask& mask() const override { return mask_; }
   [[nodiscard]] Index padded_tokens() const override { return distribution_->padded_tokens(); }
 
@@ -51,7 +52,7 @@ class JobSchedule final : public Schedule {
     return 1 << std::countr_zero(alike);
   }
 
-  Steps write(Builder& builder) const override {
+  Sections write(Builder& builder) const override {
     const int rank = builder.rank();
     const Split& split = job_.split;
     const int tensor_rank = rank % split.tensor_parallel;
@@ -60,33 +61,47 @@ class JobSchedule final : public Schedule {
     const auto bind = [&](Role role, const View& view, Range of) {
       builder.host(Bind{role, view, static_cast<int>(of.begin)});
     };
+    const auto bind_kv = [&](const Kv& kv, std::array<Role, 2> whole, std::array<Role, 2> latent) {
+      const auto [first, second] = setup_.is_latent ? latent : whole;
+      bind(first, kv.k, setup_.is_latent ? Range{} : kv_heads);
+      bind(second, kv.v, setup_.is_latent ? Range{} : kv_heads);
+    };
+    builder.use_efficiencies(job_.library_costs.copy_efficiency,
+                             job_.library_costs.channel_efficiency);
     const std::unique_ptr<Part> part = make_part(builder, kv_heads);
 
     Tensors tensors = allocate_inputs(builder, heads, kv_heads);
     bind(Role::q, tensors.q, heads);
-    bind(Role::k, tensors.kv.k, kv_heads);
-    bind(Role::v, tensors.kv.v, kv_heads);
+    bind_kv(tensors.kv, {Role::k, Role::v}, {Role::latent, Role::rope});
     if (job_.indexer && job_.indexer->heads > 0) score_keys(builder, *tensors.q.layout);
     co_yield part->forward(tensors);
     bind(Role::out, tensors.result.out, heads);
-    co_yield Pause::pass;
+    co_yield Pause::phase;
     if (!has_backward(job_.kernel)) co_return;
 
     tensors.dout = builder.allocate(tensors.result.out);
     bind(Role::dout, tensors.dout, heads);
     co_yield part->backward(tensors);
     bind(Role::dq, tensors.dq, heads);
-    bind(Role::dk, tensors.dkv.k, kv_heads);
-    bind(Role::dv, tensors.dkv.v, kv_heads);
-    for (int product = 0; product < habits_.projection_products; ++product) {
-      for (const View& view : {tensors.dq, tensors.dkv.k, tensors.dkv.v}) {
-        builder.launch(Matmul{kProjectionWidth, view.layout->rows() * view.batch,
-                              Index{view.heads} * view.dim});
-      }
+    bind_kv(tensors.dkv, {Role::dk, Role::dv}, {Role::dlatent, Role::drope});
+    for (int product = 0; product < projection_gradients(job_.benchmark); ++product) {
+      for (const View& view : {tensors.dq, tensors.dkv.k, tensors.dkv.v})
+        project_back(builder, view);
     }
   }
 
  private:
+  // A linear layer's gradient, and with it the sum over tokens that is its bias's.
+  static void project_back(Builder& builder, const View& gradient) {
+    for (const Index rows : {kProjectionWidth, Index{1}}) {
+      builder.launch(Matmul{.rows = rows,
+                            .inner = gradient.layout->rows() * gradient.batch,
+                            .columns = Index{gradient.heads} * gradient.dim,
+                            .type = gradient.type,
+                            .right = gradient.region()});
+    }
+  }
+
   // The indexer's scores, as one product of the queries with as many keys as they see on average.
   void score_keys(Builder& builder, const TokenSet& queries) const {
     std::vector<Slice> earlier;
@@ -99,8 +114,11 @@ class JobSchedule final : public Schedule {
     const Indexer& indexer = *job_.indexer;
     const Index heads =
         ceil_div(indexer.heads, indexer.by_kv_head ? job_.split.tensor_parallel : 1);
-    builder.launch(Matmul{queries.rows() * job_.shape.batch * heads, indexer.head_dim,
-                          ceil_div(pairs, queries.rows())});
+    builder.launch(Matmul{.rows = queries.rows() * job_.shape.batch * heads,
+                          .inner = indexer.head_dim,
+                          .columns = ceil_div(pairs, queries.rows()),
+                          .type = job_.shape.type,
+                          .reduces_product = true});
   }
 
   std::unique_ptr<Part> make_part(Builder& builder, Range kv_heads) const {
@@ -130,14 +148,21 @@ class JobSchedule final : public Schedule {
                                    static_cast<std::int16_t>(dim),
                                    shape.type});
     };
-    return {tensor(queries, heads, shape.head_dim),
-            {tensor(keys, kv_heads, shape.head_dim), tensor(keys, kv_heads, shape.v_head_dim)},
-            static_cast<int>(kv_heads.begin)};
+    Tensors tensors{&setup_, tensor(queries, heads, shape.head_dim), {}, kv_heads};
+    if (const auto& latent = job_.sent_latent; setup_.is_latent) {
+      tensors.kv = {tensor(keys, {0, 1}, latent->rank), tensor(keys, {0, 1}, latent->rope_dim)};
+    } else {
+      tensors.kv = {tensor(keys, kv_heads, shape.head_dim),
+                    tensor(keys, kv_heads, shape.v_head_dim)};
+    }
+    return tensors;
   }
 
   Job job_;
   Habits habits_;
+  Declarations declarations_;
   Mask mask_;
+  AttentionSetup setup_;
   std::unique_ptr<Distribution> distribution_;
   std::deque<TokenSet> pieces_;  // Each shard cut among its all-to-all group.
 };
@@ -163,6 +188,16 @@ Flops Job::flops(double pairs, Pass pass) const {
 std::string describe_mask(const Job& job) {
   if (job.indexer) return fmt::format("indexed (top {})", job.mask.window + 1);
   return std::string(name_of(job.mask.kind));
+}
+
+Declarations declarations_of(const Job& job) {
+  const Seconds rest = rest_before_pass(job.benchmark);
+  Declarations declarations{attention_streams(job.habits().urgent_transfers),
+                            {{std::string(name_of(Pass::forward)), rest}},
+                            job.library_costs.launch_time};
+  if (has_backward(job.kernel))
+    declarations.phases.push_back({std::string(name_of(Pass::backward)), rest});
+  return declarations;
 }
 
 std::unique_ptr<Schedule> make_schedule(const Job& job, const Pack& pack, WorkTables* shared) {

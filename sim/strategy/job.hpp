@@ -29,6 +29,13 @@ struct Indexer {
   friend bool operator==(const Indexer&, const Indexer&) = default;
 };
 
+// What a profile says of a library's own code. Its schedules carry these in their operations.
+struct LibraryCosts {
+  Seconds launch_time{};          // On the host, for one kernel.
+  double copy_efficiency = 1;     // Of its gathers, transposes and merges, against a plain copy.
+  double channel_efficiency = 1;  // Of its sends over the network, against nccl-tests.
+};
+
 // An attention problem and the way it is run: all that a schedule depends on, besides the pack.
 struct Job {
   MaskSpec mask;
@@ -36,7 +43,9 @@ struct Job {
   Split split;
   Implementation implementation = Implementation::ringcast;
   Kernel kernel = Kernel::cudnn;
-  // If set, transfers of K and V are priced as this, and kernels pay for expanding it again.
+  LibraryCosts library_costs;
+  Benchmark benchmark = Benchmark::none;
+  // If set, rings carry this in place of K and V, and it is expanded before each kernel.
   std::optional<Latent> sent_latent;
   // If set, the mask's window only counts the pairs that are computed. The keys may be any earlier
   // ones, so all of them travel.
@@ -56,6 +65,9 @@ struct Job {
 
 // "causal", or "indexed (top 2048)".
 std::string describe_mask(const Job& job);
+
+// The streams and phases of its schedules.
+Declarations declarations_of(const Job& job);
 
 // The job must be legal, as a resolved scenario's is. Jobs that lay the same pack out alike may
 // share their work tables, one thread at a time.

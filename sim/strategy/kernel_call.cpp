@@ -2,13 +2,6 @@
 
 namespace ringcast {
 
-Partial result_like(const View& q, const View& v) {
-  Partial result{q.as(q.type), q.as(DataType::fp32)};
-  result.out.dim = v.dim;
-  result.lse.dim = 1;
-  return result;
-}
-
 KernelCall& KernelCall::halve_queries() {
   if (habits_.copies_halves && call_.queries != call_.q.layout) {
     call_.q = temporary(call_.q, *call_.queries);
@@ -24,26 +17,65 @@ KernelCall& KernelCall::halve_keys() {
 }
 
 Partial KernelCall::forward() {
-  const Partial result = builder_.allocate(result_like(call_.q, call_.kv.v));
+  const Partial result = builder_.allocate(tensors_.result_for(call_.q));
   forward_into(result);
   return result;
 }
 
 void KernelCall::forward_into(const Partial& result) {
+  if (tensors_.setup->is_latent) expand_latent();
   if (habits_.strips_padding) {
     const AttentionCall call = stripped();
-    const Partial compact = builder_.allocate(result_like(call.q, call.kv.v));
-    builder_.launch(Attention{call, compact});
+    const Partial compact = builder_.allocate(tensors_.result_for(call.q));
+    attend(call, compact);
     builder_.zero(result);
     builder_.copy(compact, result, *call.queries);
     builder_.release(compact);
   } else {
-    builder_.launch(Attention{call_, result});
+    attend(call_, result);
   }
   release_temporaries();
 }
 
+void KernelCall::attend(const AttentionCall& call, const Partial& result) {
+  if (habits_.head_start.count() > 0 && builder_.follows_transfer()) {
+    builder_.launch(Delay{habits_.head_start});
+  }
+  builder_.launch(Attention{call, result});
+}
+
+void KernelCall::expand_latent() {
+  const Kv latent = call_.kv;
+  const auto expanded = [&](int dim) {
+    View view = latent.k.over(*call_.keys);
+    view.heads = static_cast<std::int16_t>(tensors_.kv_heads.size());
+    view.dim = static_cast<std::int16_t>(dim);
+    return temporaries_.emplace_back(builder_.allocate(view));
+  };
+  call_.kv = {expanded(call_.q.dim), expanded(tensors_.setup->v_head_dim)};
+  builder_.launch(Expand{latent, call_.kv, call_.keys, call_.first_kv_head, false});
+}
+
+Kv KernelCall::latent_gradient(const Kv& latent, const Kv& dkv) {
+  const Expand back{builder_.allocate(latent), dkv, call_.keys, call_.first_kv_head, true};
+  // As the kernel does for dKV, the rows of other tokens are left alone.
+  builder_.launch(back);
+  // The gradient of the weights, which is no part of attention's result.
+  builder_.launch(
+      Matmul{latent.k.dim, call_.keys->rows() * latent.k.batch, back.columns(), latent.k.type});
+  builder_.release(dkv);
+  return back.latent;
+}
+
 Gradients KernelCall::backward(Partial final, View dout) {
+  if (!tensors_.setup->is_latent) return attend_backward(final, dout);
+  const Kv latent = call_.kv;
+  expand_latent();
+  const Gradients expanded = attend_backward(final, dout);
+  return {expanded.dq, latent_gradient(latent, expanded.dkv)};
+}
+
+Gradients KernelCall::attend_backward(Partial final, View dout) {
   const auto narrow_to = [&](const TokenSet& tokens) {
     for (View* view : {&final.out, &final.lse, &dout}) *view = temporary(*view, tokens);
   };
@@ -85,12 +117,12 @@ void KernelCall::release_temporaries() {
   temporaries_.clear();
 }
 
-Steps BareKernel::forward(Tensors& tensors) {
+Sections BareKernel::forward(Tensors& tensors) {
   tensors.result = call(tensors).forward();
   co_return;
 }
 
-Steps BareKernel::backward(Tensors& tensors) {
+Sections BareKernel::backward(Tensors& tensors) {
   const Gradients gradients = call(tensors).backward(tensors.result, tensors.dout);
   tensors.dq = gradients.dq;
   tensors.dkv = gradients.dkv;
@@ -99,10 +131,8 @@ Steps BareKernel::backward(Tensors& tensors) {
 }
 
 KernelCall BareKernel::call(const Tensors& tensors) {
-  return {builder(),
-          habits(),
-          {tensors.q, tensors.kv, tensors.q.layout, tensors.kv.k.layout, &work_,
-           tensors.first_kv_head}};
+  return {
+      builder(), habits(), tensors, tensors.kv, {tensors.q.layout, tensors.kv.k.layout, &work_}};
 }
 
 }  // namespace ringcast

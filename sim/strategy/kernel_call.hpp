@@ -7,18 +7,35 @@
 // One attention kernel, with the copies that a library makes around it.
 namespace ringcast {
 
-// The form of the attention of `q` with values `v`, not yet in any buffer.
-Partial result_like(const View& q, const View& v);
-
 struct Gradients {
   View dq;
   Kv dkv;
 };
 
+// The tokens that one call works on, and what it then has to do.
+struct CallTokens {
+  const TokenSet* queries;
+  const TokenSet* keys;
+  const Work* work;
+};
+
 class KernelCall {
  public:
-  KernelCall(Builder& builder, const Habits& habits, const AttentionCall& call)
-      : builder_(builder), habits_(habits), call_(call) {}
+  // Of the tensors' queries on `kv`.
+  KernelCall(Builder& builder, const Habits& habits, const Tensors& tensors, const Kv& kv,
+             const CallTokens& tokens)
+      : builder_(builder),
+        habits_(habits),
+        tensors_(tensors),
+        call_{tensors.q,
+              kv,
+              tokens.queries,
+              tokens.keys,
+              tensors.setup->mask,
+              tokens.work,
+              static_cast<int>(tensors.kv_heads.begin),
+              tensors.setup->kernel,
+              static_cast<std::int16_t>(habits.reserved_sms)} {}
 
   // Copies the zigzag halves that the call names into tensors of their own, if the library does.
   KernelCall& halve_queries();
@@ -34,12 +51,17 @@ class KernelCall {
  private:
   View temporary(const View& from, const TokenSet& tokens);
   AttentionCall stripped();
+  void attend(const AttentionCall& call, const Partial& result);
+  Gradients attend_backward(Partial final, View dout);
+  [[gnu::noinline]] void expand_latent();
+  [[gnu::noinline]] Kv latent_gradient(const Kv& latent, const Kv& dkv);
   void release_temporaries();
 
   Builder& builder_;
   const Habits& habits_;
+  const Tensors& tensors_;
   AttentionCall call_;
-  boost::container::static_vector<View, 12> temporaries_;
+  boost::container::static_vector<View, 14> temporaries_;
 };
 
 // The whole of one rank's attention in one kernel.
@@ -48,8 +70,8 @@ class BareKernel final : public Part {
   BareKernel(Builder& builder, const Habits& habits, const Work& work)
       : Part(builder, habits), work_(work) {}
 
-  Steps forward(Tensors& tensors) override;
-  Steps backward(Tensors& tensors) override;
+  Sections forward(Tensors& tensors) override;
+  Sections backward(Tensors& tensors) override;
 
  private:
   KernelCall call(const Tensors& tensors);

@@ -3,14 +3,14 @@
 #include <optional>
 #include <vector>
 
-#include "sim/strategy/tour.hpp"
+#include "sim/strategy/ring_order.hpp"
 
 namespace ringcast {
 
-// Brings each KV block to this member in time for its step of the tour.
+// Brings each KV block to this member in time for its step of the ring.
 class KvRelay {
  public:
-  KvRelay(Builder& builder, const Habits& habits, const Tour& tour, const Kv& own,
+  KvRelay(Builder& builder, const Habits& habits, const RingOrder& order, const Kv& own,
           bool keeps_blocks);
 
   // Waits for the step's block, posts the transfers that overlap the step, and gives the block
@@ -31,7 +31,7 @@ class KvRelay {
 
   Builder& builder_;
   const Habits& habits_;
-  const Tour& tour_;
+  const RingOrder& order_;
   Kv own_;
   bool keeps_blocks_;
   std::optional<Kv> current_;

@@ -3,31 +3,40 @@
 #include <memory>
 
 #include "sim/schedule/builder.hpp"
-#include "sim/schedule/steps.hpp"
+#include "sim/schedule/sections.hpp"
 #include "sim/strategy/implementation.hpp"
+#include "sim/strategy/streams.hpp"
 
 namespace ringcast {
 
-// Each communicator has a stream of its own, as in PyTorch.
-inline constexpr Stream kMainStream = 0;
-inline constexpr Stream kSecondStream = 1;
-inline constexpr Stream kCollectiveStream = 2;
-inline constexpr Stream kInnerKvStream = 3;
-inline constexpr Stream kOuterKvStream = 4;
-inline constexpr Stream kInnerGradientStream = 5;
-inline constexpr Stream kOuterGradientStream = 6;
+// What all of a job's attention calls have in common.
+struct AttentionSetup {
+  const Mask* mask;
+  Kernel kernel;
+  int v_head_dim;
+  // If so, what travels and is held as `kv` is the compressed vector and the keys' rotary part, and
+  // each call first expands them.
+  bool is_latent;
+};
 
 // What one rank holds of the problem. The caller owns every buffer.
 struct Tensors {
+  const AttentionSetup* setup = nullptr;
   View q;
   Kv kv;
-  int first_kv_head = 0;
+  Range kv_heads;  // Of the unsharded problem.
   Partial result;  // Set by the forward pass, which may leave the log-sum-exp to an inner part.
   View dout;
   View dq;  // Set, with dkv, by the backward pass.
   Kv dkv;
 
-  [[nodiscard]] Range kv_heads() const { return {first_kv_head, first_kv_head + kv.k.heads}; }
+  // The form of the attention of `queries`, not yet in any buffer.
+  [[nodiscard]] Partial result_for(const View& queries) const {
+    Partial form{queries.as(queries.type), queries.as(DataType::fp32)};
+    form.out.dim = static_cast<std::int16_t>(setup->v_head_dim);
+    form.lse.dim = 1;
+    return form;
+  }
 };
 
 // One rank's share of a strategy, or of a layer of one: parts wrap each other.
@@ -40,9 +49,9 @@ class Part {
   Part& operator=(Part&&) = delete;
   virtual ~Part() = default;
 
-  virtual Steps forward(Tensors& tensors) = 0;
+  virtual Sections forward(Tensors& tensors) = 0;
   // Also releases the log-sum-exp and whatever else the forward pass saved.
-  virtual Steps backward(Tensors& tensors) = 0;
+  virtual Sections backward(Tensors& tensors) = 0;
 
  protected:
   [[nodiscard]] Builder& builder() const { return builder_; }

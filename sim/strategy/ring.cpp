@@ -6,26 +6,27 @@
 namespace ringcast {
 
 Ring::Ring(Builder& builder, const Habits& habits, const Sharding& sharding, Range kv_heads,
-           Group group, Seating seating)
+           Group group, RingPlacement ring_placement)
     : Part(builder, habits),
-      tour_(habits, sharding, sharding.work(kv_heads), group, builder.rank(), seating) {}
+      order_(habits, sharding, sharding.work(kv_heads), group, builder.rank(), ring_placement) {}
 
-Steps Ring::forward(Tensors& tensors) {
+Sections Ring::forward(Tensors& tensors) {
   Builder& b = builder();
-  KvRelay relay(b, habits(), tour_, tensors.kv, habits().keeps_blocks);
+  KvRelay relay(b, habits(), order_, tensors.kv, habits().keeps_blocks);
   ResultSum sum(b, habits(), tensors);
   const bool alternates = habits().compute_streams > 1;
   const Ticket ready = b.ticket_of(kMainStream);
-  for (int step = 0; step < tour_.steps(); ++step) {
+  for (int step = 0; step < order_.steps(); ++step) {
     if (alternates) b.use_stream(step % 2 == 0 ? kMainStream : kSecondStream);
     if (step == 1) b.wait(ready);
-    const int block = tour_.block_at(step);
+    const int block = order_.block_at(step);
     const std::optional<Kv>& kv = relay.advance(step);
-    if (tour_.has_work(block)) {
-      const AttentionCall call = tour_.call(tensors, *kv, block);
-      sum.add(KernelCall(b, habits(), call).halve_queries().halve_keys().forward(), *call.queries);
+    if (order_.has_work(block)) {
+      const CallTokens call = order_.call_on(block);
+      sum.add(KernelCall(b, habits(), tensors, *kv, call).halve_queries().halve_keys().forward(),
+              *call.queries);
     }
-    co_yield Pause::step;
+    co_yield Pause::section;
   }
   b.use_stream(kMainStream);
   b.wait(b.ticket_of(kSecondStream));
@@ -33,7 +34,7 @@ Steps Ring::forward(Tensors& tensors) {
   last_block_ = relay.finish(habits().gradient_route == GradientRoute::reversed);
 }
 
-Steps Ring::backward(Tensors& tensors) {
+Sections Ring::backward(Tensors& tensors) {
   GradientSum<View> dq(builder(), tensors.q.as(sum_type(habits(), tensors.q)));
   if (last_block_) {
     co_yield backward_reversed(tensors, dq);
@@ -44,9 +45,10 @@ Steps Ring::backward(Tensors& tensors) {
   builder().release(tensors.result.lse);
 }
 
-Kv Ring::attend_backward(const Tensors& tensors, const AttentionCall& call, GradientSum<View>& dq) {
+Kv Ring::attend_backward(const Tensors& tensors, const Kv& kv, const CallTokens& call,
+                         GradientSum<View>& dq) {
   Builder& b = builder();
-  const Gradients part = KernelCall(b, habits(), call)
+  const Gradients part = KernelCall(b, habits(), tensors, kv, call)
                              .halve_queries()
                              .halve_keys()
                              .backward(tensors.result, tensors.dout);
@@ -57,30 +59,30 @@ Kv Ring::attend_backward(const Tensors& tensors, const AttentionCall& call, Grad
   return joined;
 }
 
-Steps Ring::backward_along(Tensors& tensors, GradientSum<View>& dq) {
-  KvRelay relay(builder(), habits(), tour_, tensors.kv, false);
-  GradientChain chain(builder(), habits(), tour_, tensors.kv);
-  for (int step = 0; step < tour_.steps(); ++step) {
-    const int block = tour_.block_at(step);
+Sections Ring::backward_along(Tensors& tensors, GradientSum<View>& dq) {
+  KvRelay relay(builder(), habits(), order_, tensors.kv, false);
+  GradientChain chain(builder(), habits(), order_, tensors.kv);
+  for (int step = 0; step < order_.steps(); ++step) {
+    const int block = order_.block_at(step);
     const std::optional<Kv>& kv = relay.advance(step);
-    if (tour_.has_work(block)) {
-      const AttentionCall call = tour_.call(tensors, *kv, block);
-      chain.advance(step, attend_backward(tensors, call, dq), call.keys);
+    if (order_.has_work(block)) {
+      const CallTokens call = order_.call_on(block);
+      chain.advance(step, attend_backward(tensors, *kv, call, dq), call.keys);
     } else {
       chain.advance(step, std::nullopt, nullptr);
     }
-    co_yield Pause::step;
+    co_yield Pause::section;
   }
   relay.finish(false);
   tensors.dkv = chain.finish();
 }
 
 // Each buffer holds the block of this step and the dKV of the step before, sent as one message.
-Steps Ring::backward_reversed(Tensors& tensors, GradientSum<View>& dq) {
+Sections Ring::backward_reversed(Tensors& tensors, GradientSum<View>& dq) {
   Builder& b = builder();
-  const int size = tour_.steps();
-  const auto block_at = [&](int step) { return (tour_.self() + 1 + step) % size; };
-  const auto form_at = [&](int step) { return tensors.kv.over(tour_.tokens(block_at(step))); };
+  const int size = order_.steps();
+  const auto block_at = [&](int step) { return (order_.self() + 1 + step) % size; };
+  const auto form_at = [&](int step) { return tensors.kv.over(order_.tokens(block_at(step))); };
   const Bytes block_bytes = tensors.kv.k.bytes() + tensors.kv.v.bytes();
 
   std::array<Kv, 2> held = b.allocate(form_at(0), form_at(0));
@@ -90,14 +92,14 @@ Steps Ring::backward_reversed(Tensors& tensors, GradientSum<View>& dq) {
     const Bytes begin = step + 1 < size ? Bytes{} : block_bytes;
     const Bytes end = block_bytes * (step > 0 ? 2 : 1);
     if (size > 1) {
-      b.send(tour_.group().rank(block_at(size - 2)), {held[0].k.buffer, begin, end - begin});
-      b.receive(tour_.group().rank(block_at(0)), {next[0].k.buffer, begin, end - begin});
+      b.send(order_.group().rank(block_at(size - 2)), {held[0].k.buffer, begin, end - begin});
+      b.receive(order_.group().rank(block_at(0)), {next[0].k.buffer, begin, end - begin});
     }
-    const Ticket arrived = b.exchange(kInnerKvStream, tour_.group(), habits().paired);
+    const Ticket arrived = b.exchange(kInnerKvStream, order_.group(), habits().paired);
 
-    const AttentionCall call = tour_.call(tensors, held[0], block_at(step));
-    const bool has_work = tour_.has_work(block_at(step));
-    const Kv part = has_work ? attend_backward(tensors, call, dq) : Kv{};
+    const CallTokens call = order_.call_on(block_at(step));
+    const bool has_work = order_.has_work(block_at(step));
+    const Kv part = has_work ? attend_backward(tensors, held[0], call, dq) : Kv{};
     b.wait(arrived);
     if (step == 0) b.zero(next[1]);
     if (has_work) {
@@ -106,7 +108,7 @@ Steps Ring::backward_reversed(Tensors& tensors, GradientSum<View>& dq) {
     }
     b.release(held[0]);
     held = next;
-    co_yield Pause::step;
+    co_yield Pause::section;
   }
   b.release(*last_block_);
   tensors.dkv = held[1];

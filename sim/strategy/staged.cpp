@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "sim/strategy/kernel_call.hpp"
 #include "sim/support/random.hpp"
 #include "sim/workload/cut.hpp"
 
@@ -111,8 +110,8 @@ void StagedPlan::route(Stage& stage, std::vector<std::vector<Range>> wanted,
   stage.to_members.emplace(ownership_, std::move(wanted), from_rail);
 }
 
-AttentionCall StagedAttention::call(const Tensors& tensors, const Kv& kv, const Work& work) {
-  return {tensors.q, kv, tensors.q.layout, kv.k.layout, &work, tensors.first_kv_head};
+KernelCall StagedAttention::call(const Tensors& tensors, const Kv& kv, const Work& work) const {
+  return {builder(), habits(), tensors, kv, {tensors.q.layout, kv.k.layout, &work}};
 }
 
 // A native kernel reads and writes rows in place, so its packing takes no time.
@@ -171,11 +170,11 @@ void StagedAttention::finish_reduce(const Kv& sum) {
   reduce_.reset();
 }
 
-Steps StagedAttention::forward(Tensors& tensors) {
+Sections StagedAttention::forward(Tensors& tensors) {
   Builder& b = builder();
   ResultSum sum(b, habits(), tensors);
   const auto attend = [&](const Kv& kv, const Work& work) {
-    const Partial part = KernelCall(b, habits(), call(tensors, kv, work)).forward();
+    const Partial part = call(tensors, kv, work).forward();
     b.fuse(habits().kernel_sums);
     sum.add(part, *tensors.q.layout);
     b.fuse(false);
@@ -194,12 +193,11 @@ Steps StagedAttention::forward(Tensors& tensors) {
   co_return;
 }
 
-Steps StagedAttention::backward(Tensors& tensors) {
+Sections StagedAttention::backward(Tensors& tensors) {
   Builder& b = builder();
   GradientSum<View> dq(b, tensors.q.as(DataType::fp32));
   const auto attend = [&](const Kv& kv, const Work& work) {
-    const Gradients part =
-        KernelCall(b, habits(), call(tensors, kv, work)).backward(tensors.result, tensors.dout);
+    const Gradients part = call(tensors, kv, work).backward(tensors.result, tensors.dout);
     b.fuse(habits().kernel_sums);
     dq.add(part.dq, *tensors.q.layout);
     b.fuse(false);

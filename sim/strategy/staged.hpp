@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sim/strategy/distribution.hpp"
+#include "sim/strategy/kernel_call.hpp"
 #include "sim/strategy/redistribution.hpp"
 #include "sim/strategy/sums.hpp"
 
@@ -47,8 +48,8 @@ class StagedAttention final : public Part {
   StagedAttention(Builder& builder, const Habits& habits, const StagedPlan& plan, Group group)
       : Part(builder, habits), plan_(plan), group_(group), self_(group.index_of(builder.rank())) {}
 
-  Steps forward(Tensors& tensors) override;
-  Steps backward(Tensors& tensors) override;
+  Sections forward(Tensors& tensors) override;
+  Sections backward(Tensors& tensors) override;
 
  private:
   using Stage = StagedPlan::Stage;
@@ -58,7 +59,7 @@ class StagedAttention final : public Part {
   Kv take_cast(std::size_t stage);
   void start_reduce(const Stage& stage, const Kv& gradients);
   void finish_reduce(const Kv& sum);
-  static AttentionCall call(const Tensors& tensors, const Kv& kv, const Work& work);
+  [[nodiscard]] KernelCall call(const Tensors& tensors, const Kv& kv, const Work& work) const;
 
   const StagedPlan& plan_;
   Group group_;

@@ -1,11 +1,11 @@
 #include "sim/strategy/sums.hpp"
 
-#include "sim/strategy/kernel_call.hpp"
+#include <utility>
 
 namespace ringcast {
 
 ResultSum::ResultSum(Builder& builder, const Habits& habits, const Tensors& tensors)
-    : builder_(builder), habits_(habits), form_(result_like(tensors.q, tensors.kv.v)) {}
+    : builder_(builder), habits_(habits), form_(tensors.result_for(tensors.q)) {}
 
 void ResultSum::add(const Partial& part, const TokenSet& tokens) {
   if (habits_.merges == MergeTime::after_loop) {
@@ -35,7 +35,7 @@ void ResultSum::merge(const Partial& part, const TokenSet& tokens) {
     const bool was_copied = habits_.merge_temporaries > 0;
     const Partial last{out,
                        was_copied ? builder_.copied(part.lse, part.lse.over(tokens)) : part.lse};
-    builder_.launch(Merge{*sum_, last, &tokens});
+    builder_.launch_copy(Merge{*sum_, last, &tokens}, habits_.merge_kernel, habits_.merge_launches);
     if (was_copied) builder_.release(last);
   }
   if (deferred_.empty()) builder_.release(part);

@@ -25,11 +25,11 @@ struct Group {
   friend auto operator<=>(const Group&, const Group&) = default;
 };
 
-// Work on one stream runs in order; streams run side by side.
+// The index of a stream among those that a schedule declares, of which there may be kStreams.
 using Stream = std::uint8_t;
-inline constexpr Stream kStreams = 8;
+inline constexpr Stream kStreams = 16;
 
-// Reached once the first `count` operations of the pass on `stream` have finished.
+// Reached once the first `count` operations of the phase on `stream` have finished.
 struct Ticket {
   Stream stream = 0;
   std::uint32_t count = 0;

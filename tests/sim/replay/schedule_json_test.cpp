@@ -35,10 +35,16 @@ TEST_CASE("A stored schedule replays to the same prediction, and is stored again
           "strategy=ring implementation=ring-flash-attn",
           "strategy=hybrid mask=causal_document rank_tokens=2K",
           "strategy=magi mask=share_question chunk=256",
-          "strategy=magi implementation=magi-native chunk=256", "gpus=1 kv_tokens=16K");
+          "strategy=magi implementation=magi-native chunk=256", "gpus=1 kv_tokens=16K",
+          "strategy=usp ulysses=2 implementation=magi benchmark=magi",
+          "model=deepseek-v2-lite kv_heads=4 mla_payload=latent strategy=ring",
+          "model=deepseek-v2-lite kv_heads=4 mla_payload=latent strategy=usp ulysses=2",
+          "model=deepseek-v2-lite kv_heads=4 mla_payload=latent strategy=allgather",
+          "model=deepseek-v2-lite kv_heads=4 mla_payload=latent strategy=magi chunk=256");
   INFO(text);
   const Prediction direct = predict(scenario_of(text));
   const std::string file = stored_text(text);
+  CHECK_THAT(file, !says("implementation") && !says("strategy"));
   const StoredSchedule stored = parse_schedule(file, "s.json");
   const Prediction replayed = predict(stored.scenario, *stored.schedule);
   CHECK_THAT(replayed.total.time.count(), near(direct.total.time.count()));
@@ -75,7 +81,7 @@ TEST_CASE("A faulty schedule is refused with the place and the rule") {
     return refusal([&](Json& file) { first_stored(file, operation)[field] = value; });
   };
   CHECK(refusal([](Json&) {}) == "accepted");
-  CHECK_THAT(refusal([](Json& file) { file["format"] = 2; }), says("upgrade ringcast"));
+  CHECK_THAT(refusal([](Json& file) { file["format"] = 3; }), says("upgrade ringcast"));
   CHECK_THAT(refusal([](Json& file) { file["ranks"].erase(1); }), says("each of the 2 GPUs"));
   CHECK_THAT(with("allocate", "bytes", -1),
              says("s.json: rank 0, forward operation 0: bytes: is -1"));
@@ -83,7 +89,7 @@ TEST_CASE("A faulty schedule is refused with the place and the rule") {
   CHECK_THAT(with("attention", "op", "atention"), says("the nearest is attention"));
   CHECK_THAT(with("attention", "steam", 1), says("the nearest is stream"));
   CHECK_THAT(with("attention", "q", 9999), says("q: is 9999"));
-  CHECK_THAT(with("attention", "fused", true), says("cannot be fused"));
+  CHECK_THAT(with("attention", "launches", 0), says("cannot be fused"));
   CHECK_THAT(with("attention", "after", {5, 1}), says("not yet issued"));
   CHECK_THAT(with("attention", "keys", Json::parse(R"({"runs": [[0, 1024]]})")),
              says("does not hold"));

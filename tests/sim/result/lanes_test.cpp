@@ -12,15 +12,16 @@ class WithoutLanes final : public Schedule {
   explicit WithoutLanes(const Schedule& inner) : inner_(inner) {}
 
   [[nodiscard]] int ranks() const override { return inner_.ranks(); }
+  [[nodiscard]] const Declarations& declarations() const override { return inner_.declarations(); }
   [[nodiscard]] const Mask& mask() const override { return inner_.mask(); }
   [[nodiscard]] Index padded_tokens() const override { return inner_.padded_tokens(); }
-  Steps write(Builder& builder) const override { return inner_.write(builder); }
+  Sections write(Builder& builder) const override { return inner_.write(builder); }
 
  private:
   const Schedule& inner_;
 };
 
-void check_same(const SimulatedPass& folded, const SimulatedPass& plain) {
+void check_same(const SimulatedPhase& folded, const SimulatedPhase& plain) {
   REQUIRE(plain.outcome.lanes == 1);
   REQUIRE(folded.outcome.link_bytes == plain.outcome.link_bytes);
   for (std::size_t rank = 0; rank < plain.ranks.size(); ++rank) {
@@ -38,11 +39,11 @@ int check_against_plain_run(const Scenario& scenario) {
   const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
   const auto schedule = make_schedule(scenario.job, scenario.packs.front());
   const WithoutLanes unfolded(*schedule);
-  Simulation folded(scenario.machine, topology, scenario.job, *schedule);
-  Simulation plain(scenario.machine, topology, scenario.job, unfolded);
-  const SimulatedPass forward = folded.next_pass();
-  check_same(forward, plain.next_pass());
-  check_same(folded.next_pass(), plain.next_pass());
+  Simulation folded(scenario.machine, topology, *schedule);
+  Simulation plain(scenario.machine, topology, unfolded);
+  const SimulatedPhase forward = folded.next_phase();
+  check_same(forward, plain.next_phase());
+  check_same(folded.next_phase(), plain.next_phase());
   return forward.outcome.lanes;
 }
 

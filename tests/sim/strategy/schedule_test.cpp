@@ -60,10 +60,10 @@ void check_schedule(const Scenario& scenario) {
                       Coverage(scenario.job, schedule->mask())};
   for (int rank = 0; rank < schedule->ranks(); ++rank) {
     Program program(*schedule, rank);
-    for (const Operation& operation : program.whole_pass().operations) {
+    for (const Operation& operation : program.whole_phase().operations) {
       if (const auto* call = std::get_if<Attention>(&operation.action)) coverage[0].add(call->call);
     }
-    for (const Operation& operation : program.whole_pass().operations) {
+    for (const Operation& operation : program.whole_phase().operations) {
       if (const auto* call = std::get_if<AttentionBackward>(&operation.action)) {
         coverage[1].add(call->call);
       }
@@ -71,11 +71,11 @@ void check_schedule(const Scenario& scenario) {
   }
   // The engine refuses a message without a receive of its size, and a deadlock.
   const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
-  Simulation simulation(scenario.machine, topology, scenario.job, *schedule);
+  Simulation simulation(scenario.machine, topology, *schedule);
   for (Coverage& pass : coverage) {
     REQUIRE(pass.wrong_pairs() == 0);
     Bytes in_transit;
-    for (const RankTotals& rank : simulation.next_pass().ranks)
+    for (const RankTotals& rank : simulation.next_phase().ranks)
       in_transit += rank.sent - rank.received;
     REQUIRE(in_transit.value == 0);
   }

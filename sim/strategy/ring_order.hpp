@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/strategy/part.hpp"
+#include "sim/strategy/kernel_call.hpp"
 #include "sim/strategy/sharding.hpp"
 
 namespace ringcast {
@@ -8,7 +8,7 @@ namespace ringcast {
 // Which of a group's ranks is which member of its ring. Interleaved, each two windows take the even
 // and the odd ranks of a stretch, so the sends that leave a node do not start from neighbours,
 // which often share a NIC.
-struct Seating {
+struct RingPlacement {
   int window = 1;
   bool interleaved = false;
 
@@ -28,17 +28,17 @@ struct Seating {
 //
 // Members form windows of `window` neighbours. Blocks go round a window on the inner ring, and then
 // all move on to the next window on the outer ring. A plain ring is one window.
-class Tour {
+class RingOrder {
  public:
-  Tour(const Habits& habits, const Sharding& sharding, const WorkTable& work, Group group, int rank,
-       Seating seating)
+  RingOrder(const Habits& habits, const Sharding& sharding, const WorkTable& work, Group group,
+            int rank, RingPlacement ring_placement)
       : habits_(habits),
         sharding_(sharding),
         work_(work),
         group_(group),
-        seating_(seating),
-        self_(seating.member_at(group.index_of(rank))),
-        window_(seating.window),
+        ring_placement_(ring_placement),
+        self_(ring_placement.member_at(group.index_of(rank))),
+        window_(ring_placement.window),
         selective_(habits.skips_needless && !work.is_dense()) {}
 
   [[nodiscard]] int self() const { return self_; }
@@ -58,11 +58,11 @@ class Tour {
   // Blocks that skip members go straight to the next, which only the whole ring's group reaches.
   [[nodiscard]] Group inner_group() const {
     if (selective_) return group_;
-    return group_.subgroup(
-        {seating_.index_of(self_ - self_ % window_), seating_.interleaved ? 2 : 1, window_});
+    return group_.subgroup({ring_placement_.index_of(self_ - self_ % window_),
+                            ring_placement_.interleaved ? 2 : 1, window_});
   }
   [[nodiscard]] Group outer_group() const {
-    if (selective_ || seating_.interleaved) return group_;
+    if (selective_ || ring_placement_.interleaved) return group_;
     return group_.subgroup({self_ % window_, window_, steps() / window_});
   }
 
@@ -71,25 +71,23 @@ class Tour {
   }
 
   // This member's queries on a block, less the zigzag half that a causal mask leaves idle.
-  [[nodiscard]] AttentionCall call(const Tensors& tensors, const Kv& kv, int block) const {
+  [[nodiscard]] CallTokens call_on(int block) const {
     const bool halves = sharding_.attends_by_halves();
-    return {tensors.q,
-            kv,
-            &sharding_.shard(self_, halves && block > self_ ? Half::back : Half::both),
+    return {&sharding_.shard(self_, halves && block > self_ ? Half::back : Half::both),
             &sharding_.shard(block, halves && block < self_ ? Half::front : Half::both),
-            &work_.at(self_, block),
-            tensors.first_kv_head};
+            &work_.at(self_, block)};
   }
 
   void send(Builder& builder, int member, const Kv& kv) const {
-    for_each_region(
-        kv, [&](Region region) { builder.send(group_.rank(seating_.index_of(member)), region); });
+    for_each_region(kv, [&](Region region) {
+      builder.send(group_.rank(ring_placement_.index_of(member)), region);
+    });
   }
   // Into a new buffer for the block's tokens.
   Kv receive(Builder& builder, int member, const Kv& form, int block) const {
     const Kv kv = builder.allocate(form.over(tokens(block)));
     for_each_region(kv, [&](Region region) {
-      builder.receive(group_.rank(seating_.index_of(member)), region);
+      builder.receive(group_.rank(ring_placement_.index_of(member)), region);
     });
     return kv;
   }
@@ -121,7 +119,7 @@ class Tour {
   const Sharding& sharding_;
   const WorkTable& work_;
   Group group_;
-  Seating seating_;
+  RingPlacement ring_placement_;
   int self_;
   int window_;
   bool selective_;

@@ -6,20 +6,20 @@
 
 namespace ringcast {
 
-enum class Pause : std::uint8_t { step, pass };
+enum class Pause : std::uint8_t { section, phase };
 
-// A coroutine that writes a program, and pauses after each step so that no one holds them all.
-// `co_yield other_steps` runs another one to its end.
-class [[nodiscard]] Steps {
+// A coroutine that writes a program, and pauses after each section so that no one holds them all.
+// `co_yield other_sections` runs another one to its end.
+class [[nodiscard]] Sections {
  public:
   struct promise_type;
   using Handle = std::coroutine_handle<promise_type>;
 
   struct promise_type {  // NOLINT(readability-identifier-naming): the language fixes the name.
-    Pause pause = Pause::step;
-    Steps* inner = nullptr;
+    Pause pause = Pause::section;
+    Sections* inner = nullptr;
 
-    Steps get_return_object() { return Steps(Handle::from_promise(*this)); }
+    Sections get_return_object() { return Sections(Handle::from_promise(*this)); }
     static std::suspend_always initial_suspend() { return {}; }
     static std::suspend_always final_suspend() noexcept { return {}; }
     static void return_void() {}
@@ -28,21 +28,21 @@ class [[nodiscard]] Steps {
       pause = reason;
       return {};
     }
-    std::suspend_always yield_value(Steps&& other) {
+    std::suspend_always yield_value(Sections&& other) {
       inner = &other;  // A temporary of the suspended expression, so it lives until resumed.
       return {};
     }
   };
 
-  Steps(Steps&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
-  Steps(const Steps&) = delete;
-  Steps& operator=(Steps&&) = delete;
-  Steps& operator=(const Steps&) = delete;
-  ~Steps() {
+  Sections(Sections&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+  Sections(const Sections&) = delete;
+  Sections& operator=(Sections&&) = delete;
+  Sections& operator=(const Sections&) = delete;
+  ~Sections() {
     if (handle_) handle_.destroy();
   }
 
-  // Runs to the next pause. The end of the coroutine ends a pass.
+  // Runs to the next pause. The end of the coroutine ends a phase.
   Pause resume() {
     promise_type& promise = handle_.promise();
     while (!handle_.done()) {
@@ -54,11 +54,11 @@ class [[nodiscard]] Steps {
       handle_.resume();
       if (promise.inner == nullptr && !handle_.done()) return promise.pause;
     }
-    return Pause::pass;
+    return Pause::phase;
   }
 
  private:
-  explicit Steps(Handle handle) : handle_(handle) {}
+  explicit Sections(Handle handle) : handle_(handle) {}
 
   Handle handle_;
 };

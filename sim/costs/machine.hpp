@@ -20,8 +20,4 @@ struct Machine {
   [[nodiscard]] std::string nccl_version() const { return fmt::format("2.{}", nccl_minor); }
 };
 
-Machine resolve_machine(const Settings& settings);
-// For a question that leaves the job's size open, so that no slow GPU or link is outside it.
-Machine resolve_any_size(const Settings& settings);
-
 }  // namespace ringcast
