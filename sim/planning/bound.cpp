@@ -3,7 +3,8 @@
 #include <set>
 
 #include "sim/costs/pricer.hpp"
-#include "sim/planning/pass_replay.hpp"
+#include "sim/planning/link_bound.hpp"
+#include "sim/planning/pass_bound.hpp"
 
 namespace ringcast {
 namespace {
@@ -26,16 +27,16 @@ struct RankBound {
 };
 
 RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer& pricer, int rank,
-                      int passes) {
+                      int passes, Seconds forward_limit) {
   const Cluster& cluster = topology.cluster();
   Program program(schedule, rank);
   const EngineOptions options = pricer.engine_options(0);
-  LinkReplay links(topology, options, rank);
+  LinkBound links(topology, options, rank);
   RankBound bound;
   Section section;
   Batch batch;
   for (int pass = 0; pass < passes; ++pass) {
-    PassReplay replay(cluster, pricer.engine_options(pass), cluster.speed_of(rank));
+    PassBound replay(pricer.engine_options(pass), cluster.gpu.sms, cluster.speed_of(rank));
     while (program.next(section)) {
       batch.clear();
       pricer.price(rank, section, batch, bound.totals);
@@ -55,8 +56,9 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
         receives = receives.subspan(task.receives);
       }
     }
-    bound.ticks.at(pass) = std::max(replay.time(), links.end_phase() * (1 - 1e-6));
+    bound.ticks.at(pass) = std::max(replay.ticks(), links.end_phase() * (1 - 1e-6));
     if (pass == 0) bound.pairs = bound.totals.pairs;
+    if (Seconds(bound.ticks[0] * 1e-9) > forward_limit) break;
   }
   return bound;
 }
@@ -64,18 +66,19 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
 }  // namespace
 
 Bound lower_bound(const Machine& machine, const Topology& topology, const Job& job,
-                  const Pack& pack, WorkTables* shared) {
+                  const Pack& pack, WorkTables* shared, Seconds forward_limit) {
   const std::unique_ptr<Schedule> schedule = make_schedule(job, pack, shared);
   Pricer pricer(machine, schedule->declarations());
   Bound bound;
   std::array<double, 2> ticks{};
   const auto replay = [&](int rank) {
-    const RankBound one =
-        replay_rank(topology, *schedule, pricer, rank, has_backward(job.kernel) ? 2 : 1);
+    const RankBound one = replay_rank(topology, *schedule, pricer, rank,
+                                      has_backward(job.kernel) ? 2 : 1, forward_limit);
     ticks = {std::max(ticks[0], one.ticks[0]), std::max(ticks[1], one.ticks[1])};
     bound.peak_memory = std::max(bound.peak_memory, one.totals.peak_memory);
     bound.rank_events = std::max(bound.rank_events, one.events);
     ++bound.ranks_replayed;
+    bound.is_past_limit = Seconds(ticks[0] * 1e-9) > forward_limit;
     return one.pairs;
   };
   // The last rank sends out of its node, and has the most of a causal mask that is split unevenly.
@@ -93,8 +96,10 @@ Bound lower_bound(const Machine& machine, const Topology& topology, const Job& j
                                         [](auto& a, auto& b) { return a.second < b.second; });
   if (slowest != speeds.lower_bound(last)) others.insert(slowest->first);
   others.erase(last);
-  for (const int rank : others) replay(rank);
-  bound.time = Seconds((ticks[0] + ticks[1]) * 1e-9);
+  for (const int rank : others) {
+    if (!bound.is_past_limit) replay(rank);
+  }
+  bound.time = Seconds((ticks[0] + (bound.is_past_limit ? 0 : ticks[1])) * 1e-9);
   return bound;
 }
 

@@ -21,6 +21,7 @@ struct Contender {
   std::vector<Seconds> pack_times;  // Lower bounds.
   Seconds time{};                   // Their mean.
   Seconds floor{};
+  Seconds backward_floor_per_pair{};
   std::size_t replayed = 0;  // Packs, from the first.
   std::size_t simulated = 0;
   std::int64_t pack_events = 0;
@@ -58,19 +59,20 @@ class Searcher {
         problem_(problem),
         options_(options),
         topology_(problem.machine.cluster, problem.machine.gpus) {
-    std::vector<double> pairs;
     for (const Pack& pack : problem.packs) {
-      pairs.push_back(Mask(problem.job.mask, pack, problem.job.shape.kv_heads).pairs());
+      pairs_.push_back(Mask(problem.job.mask, pack, problem.job.shape.kv_heads).pairs());
     }
     const double mean_pairs =
-        std::reduce(pairs.begin(), pairs.end()) / static_cast<double>(pairs.size());
+        std::reduce(pairs_.begin(), pairs_.end()) / static_cast<double>(packs());
     Seconds least_forward = Seconds::max();
     for (Candidate& candidate : candidates) {
-      least_forward = std::min(
-          least_forward, compute_floor(problem.machine, candidate.job, mean_pairs, Pass::forward));
-      const Seconds per_pair = compute_floor(problem.machine, candidate.job, 1);
+      const Seconds forward = compute_floor(problem.machine, candidate.job, 1, Pass::forward);
+      const Seconds backward = compute_floor(problem.machine, candidate.job, 1, Pass::backward);
+      least_forward = std::min(least_forward, forward * mean_pairs);
       Contender& contender = contenders_.emplace_back(Contender{std::move(candidate)});
-      for (const double count : pairs) contender.pack_times.push_back(per_pair * count);
+      contender.backward_floor_per_pair = backward;
+      for (const double pairs : pairs_)
+        contender.pack_times.push_back((forward + backward) * pairs);
       contender.raise(0, {});
       contender.floor = contender.time;
     }
@@ -212,8 +214,13 @@ class Searcher {
 
   void replay_one(Contender& contender, WorkTables& tables) {
     const std::size_t pack = contender.replayed++;
-    const Bound bound = lower_bound(problem_.machine, topology_, contender.candidate.job,
-                                    problem_.packs[pack], &tables);
+    const Seconds backward_floor = contender.backward_floor_per_pair * pairs_[pack];
+    // What this pack may take before the mean over packs is past the limit.
+    const Seconds allowed =
+        contender.pack_times[pack] + (time_limit_ - contender.time) * static_cast<double>(packs());
+    Bound bound = lower_bound(problem_.machine, topology_, contender.candidate.job,
+                              problem_.packs[pack], &tables, allowed - backward_floor);
+    if (bound.is_past_limit) bound.time += backward_floor;
     events_ += kEventsToWriteASchedule + bound.rank_events * bound.ranks_replayed;
     contender.pack_events = std::max(
         contender.pack_events, kEventsToWriteASchedule + bound.rank_events * topology_.gpus());
@@ -249,6 +256,7 @@ class Searcher {
   const SearchOptions& options_;
   Seconds time_limit_ = options_.time_limit;
   Topology topology_;
+  std::vector<double> pairs_;  // Of each pack.
   std::vector<Contender> contenders_;
   std::int64_t events_ = 0;
   int finished_ = 0;

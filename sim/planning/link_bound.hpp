@@ -15,9 +15,9 @@ struct TransferTicks {
 };
 
 // The least time that one rank's transfers take, in ticks, with the links to itself.
-class LinkReplay {
+class LinkBound {
  public:
-  LinkReplay(const Topology& topology, const EngineOptions& options, int rank)
+  LinkBound(const Topology& topology, const EngineOptions& options, int rank)
       : topology_(topology), options_(options), router_(topology), rank_(rank) {}
 
   // If `mirrored`, each receive is held up at its sender as long as the send in its place is here.
