@@ -1,42 +1,97 @@
 #include "sim/support/parallel.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <exception>
+#include <latch>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 namespace ringcast {
+namespace {
+
+std::size_t cores() {
+  static const std::size_t kCores = std::max(1U, std::thread::hardware_concurrency());
+  return kCores;
+}
+
+// One for the whole process, so that nested loops share the cores. It is never destroyed: a forked
+// process, such as a worker of Python's multiprocessing, has none of its threads and starts anew.
+boost::asio::thread_pool& shared_pool() {
+  static std::atomic<boost::asio::thread_pool*> pool = nullptr;
+  static std::mutex starting;
+  [[maybe_unused]] static const int kRegistered =
+      pthread_atfork(nullptr, nullptr, [] { pool = nullptr; });
+  const std::scoped_lock lock(starting);
+  if (pool == nullptr) pool = std::make_unique<boost::asio::thread_pool>(cores() - 1).release();
+  return *pool;
+}
+
+// Indices are handed out in order, so every one below a failure has been tried.
+class Loop {
+ public:
+  Loop(std::size_t count, const std::function<void(std::size_t)>& work, const Progress& progress)
+      : work_(work),
+        progress_(progress),
+        failures_(count),
+        unfinished_(static_cast<std::ptrdiff_t>(count)) {}
+
+  void take_work() {
+    for (std::size_t index = next_++; index < failures_.size(); index = next_++) {
+      if (index < first_failure_) run(index);
+      unfinished_.count_down();
+    }
+  }
+
+  // Waits only for calls that have begun, never for a thread of the pool to come free.
+  void finish() {
+    take_work();
+    unfinished_.wait();
+    for (const std::exception_ptr& failure : failures_) {
+      if (failure) std::rethrow_exception(failure);
+    }
+  }
+
+ private:
+  void run(std::size_t index) {
+    try {
+      work_(index);
+      if (!progress_) return;
+      const std::scoped_lock lock(reporting_);
+      progress_(++done_, failures_.size());
+    } catch (...) {
+      failures_[index] = std::current_exception();
+      first_failure_ = std::min(first_failure_.load(), index);
+    }
+  }
+
+  const std::function<void(std::size_t)>& work_;
+  const Progress& progress_;
+  std::vector<std::exception_ptr> failures_;
+  std::latch unfinished_;
+  std::atomic<std::size_t> next_ = 0;
+  std::atomic<std::size_t> first_failure_ = SIZE_MAX;
+  std::mutex reporting_;
+  std::size_t done_ = 0;
+};
+
+}  // namespace
 
 void parallel_for(std::size_t count, int threads, const std::function<void(std::size_t)>& work,
                   const Progress& progress) {
-  std::mutex reporting;
-  std::size_t done = 0;
-  std::atomic<std::size_t> next = 0;
-  std::vector<std::exception_ptr> failures(count);
-  const auto take_work = [&] {
-    for (std::size_t index = next++; index < count; index = next++) {
-      try {
-        work(index);
-        if (!progress) continue;
-        const std::scoped_lock lock(reporting);
-        progress(++done, count);
-      } catch (...) {
-        failures[index] = std::current_exception();
-        next = count;
-      }
-    }
-  };
-  {
-    const std::size_t wanted = threads > 0 ? threads : std::thread::hardware_concurrency();
-    std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min(wanted, count)) helpers.emplace_back(take_work);
-    take_work();
+  // Shared, since a thread of the pool may come to it only after the loop is over.
+  const auto loop = std::make_shared<Loop>(count, work, progress);
+  const std::size_t wanted = threads > 0 ? static_cast<std::size_t>(threads) : cores();
+  for (std::size_t helper = 1; helper < std::min({wanted, cores(), count}); ++helper) {
+    boost::asio::post(shared_pool(), [loop] { loop->take_work(); });
   }
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
+  loop->finish();
 }
 
 }  // namespace ringcast

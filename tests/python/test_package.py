@@ -1,6 +1,7 @@
 """The installed package, against the installed command."""
 
 import json
+import multiprocessing
 import re
 import signal
 import subprocess
@@ -131,3 +132,13 @@ def test_the_manual_runs(monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
     assert blocks
     exec("\n".join(blocks), {})
+
+
+def packed_time(seed):
+    return ringcast.predict(**SMALL, documents="prolong64k", samples=4, seed=seed)["total"]
+
+
+def test_forked_workers_predict_what_their_parent_does():
+    expected = [packed_time(seed) for seed in (1, 2)]  # Starts the parent's threads.
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map_async(packed_time, (1, 2)).get(timeout=60) == expected
