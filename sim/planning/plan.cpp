@@ -29,10 +29,6 @@ Seconds parse_target(std::string_view text) {
   return time;
 }
 
-bool parse_switch(std::string_view text) {
-  return index_of_name(text, name_list("false", "true")) == 1;
-}
-
 // Frees the planned keys that are `any`, and says which stay.
 void note_given_keys(Settings& settings, Plan& plan) {
   std::vector<std::string> kept;
@@ -110,8 +106,8 @@ PlanOptions PlanOptions::take_from(Settings& settings) {
   PlanOptions options;
   options.headroom = settings.get("headroom", parse_headroom).value_or(options.headroom);
   options.top = static_cast<int>(settings.count("top", 1, 1 << 20).value_or(options.top));
-  options.exhaustive = settings.get("exhaustive", parse_switch).value_or(false);
-  options.longest = settings.get("longest", parse_switch).value_or(false);
+  options.exhaustive = settings.get("exhaustive", parse_flag).value_or(false);
+  options.longest = settings.get("longest", parse_flag).value_or(false);
   options.target = settings.get("target", parse_target);
   options.max_gpus =
       static_cast<int>(settings.count("max_gpus", 1, limits::kGpus).value_or(options.max_gpus));

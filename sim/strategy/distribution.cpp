@@ -42,14 +42,6 @@ Layout layout_of(const Problem& problem) {
   return {split.layout, per_document ? problem.mask.documents() : whole, split.ring, split.ulysses};
 }
 
-RingPlacement ring_placement_of(const Split& split, const Habits& habits) {
-  if (split.strategy != Strategy::loongtrain) return {habits.single_ring_is_outer ? 1 : split.ring};
-  const int window = split.inner_ring;
-  const bool can_interleave =
-      window > 1 && window < 8 && split.ring % (2 * window) == 0 && split.ring_group(0).stride == 1;
-  return {window, habits.interleaves_windows && can_interleave};
-}
-
 // Whether no shard sees more than a quarter of the others' keys. Below that, sending each its own
 // beats an all-gather, although the all-gather has every NIC and channel to itself.
 bool needs_few_keys(const Mask& mask, const Layout& layout) {

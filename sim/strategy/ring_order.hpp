@@ -2,6 +2,7 @@
 
 #include "sim/strategy/kernel_call.hpp"
 #include "sim/strategy/sharding.hpp"
+#include "sim/strategy/split.hpp"
 
 namespace ringcast {
 
@@ -23,6 +24,14 @@ struct RingPlacement {
     return index - within + within % 2 * window + within / 2;
   }
 };
+
+inline RingPlacement ring_placement_of(const Split& split, const Habits& habits) {
+  if (split.strategy != Strategy::loongtrain) return {habits.single_ring_is_outer ? 1 : split.ring};
+  const int window = split.inner_ring;
+  const bool can_interleave =
+      window > 1 && window < 8 && split.ring % (2 * window) == 0 && split.ring_group(0).stride == 1;
+  return {window, habits.interleaves_windows && can_interleave};
+}
 
 // The order in which a ring's members see each other's KV blocks, from one member's side.
 //

@@ -14,4 +14,8 @@ std::size_t index_of_name(std::string_view text, std::span<const std::string_vie
                    nearest_name(text, names));
 }
 
+bool parse_flag(std::string_view text) {
+  return index_of_name(text, name_list("false", "true")) == 1;
+}
+
 }  // namespace ringcast

@@ -12,6 +12,9 @@ namespace ringcast {
 // The position of `text` among `names`; otherwise an InputError with the nearest one.
 std::size_t index_of_name(std::string_view text, std::span<const std::string_view> names);
 
+// From "true" or "false".
+bool parse_flag(std::string_view text);
+
 template <class Enum>
 constexpr std::string_view name_of(Enum value) {
   return names_of(value).at(static_cast<std::size_t>(value));

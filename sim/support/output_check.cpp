@@ -36,7 +36,8 @@ std::vector<Setting> values_in(const fs::path& path) {
   };
   attempt([&](const std::string& text) { keep(parse_yaml(text, path).settings); });
   attempt([&](const std::string& text) {
-    constexpr auto kFileColumns = name_list("cluster", "documents", "model", "profile");
+    constexpr auto kFileColumns =
+        name_list("cluster", "documents", "implementation", "model", "profile");
     std::ranges::for_each(parse_csv(strip_pasting(text).text, path, kFileColumns), keep);
   });
   attempt([&](const std::string& text) {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-// Topologies, profiles and histograms compiled into the library.
+// Topologies, libraries, profiles and histograms compiled into the program.
 namespace ringcast {
 
 struct ShippedFile {

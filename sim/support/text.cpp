@@ -111,6 +111,20 @@ std::string list_words(const std::vector<std::string>& words, std::string_view l
   return list;
 }
 
+std::string fill_in(std::string_view text,
+                    const std::function<std::string(std::string_view)>& value_of) {
+  std::string filled;
+  for (std::size_t open = text.find('{'); open != std::string_view::npos; open = text.find('{')) {
+    filled += text.substr(0, open);
+    text.remove_prefix(open + 1);
+    const std::size_t end = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_");
+    const bool is_name = end != 0 && end != std::string_view::npos && text[end] == '}';
+    filled += is_name ? value_of(text.substr(0, end)) : "{";
+    if (is_name) text.remove_prefix(end + 1);
+  }
+  return filled.append(text);
+}
+
 std::string excerpt(std::string_view text) {
   std::string shown(text.substr(0, kExcerptLength));
   std::replace_if(

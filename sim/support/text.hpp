@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,6 +31,10 @@ std::string_view nearest_name(std::string_view text, std::span<const std::string
 
 // "a, b or c", with `last` as the final joining word.
 std::string list_words(const std::vector<std::string>& words, std::string_view last = "or");
+
+// The text with each {name} replaced by its value. Other braces stay, and so do those in a value.
+std::string fill_in(std::string_view text,
+                    const std::function<std::string(std::string_view)>& value_of);
 
 // The user's text cut to a length that suits an error message.
 std::string excerpt(std::string_view text);
