@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/scenario/libraries.hpp"
 #include "sim/support/limits.hpp"
 #include "sim/support/text.hpp"
 
@@ -61,8 +62,6 @@ class SplitResolver {
       : settings_(settings), cluster_(cluster), gpus_(gpus), job_(job), split_(job.split) {}
 
   void resolve() {
-    job_.implementation =
-        settings_.choice<Implementation>("implementation").value_or(Implementation::ringcast);
     choose_tensor_parallel();
     check_recurrent_heads();
     const Offer& offer = choose_offer();
@@ -78,7 +77,8 @@ class SplitResolver {
                                         limits::kMaskBlocks, least));
     }
     // A longer chunk would only pad, and leave ranks with nothing.
-    split_.chunk = std::min(split_.chunk, ceil_div(job_.mask.tokens, split_.ring));
+    split_.chunk =
+        std::min(split_.chunk, ceil_div(job_.mask.tokens, Index{split_.ring} * offer.least_chunks));
     split_.node_members =
         std::gcd(split_.ring, std::max(1, cluster_.island_size() / split_.tensor_parallel));
     choose_kernel(offer);
@@ -94,10 +94,8 @@ class SplitResolver {
   [[nodiscard]] int kv_heads() const {
     return std::max(1, job_.shape.kv_heads / split_.tensor_parallel);
   }
-  [[nodiscard]] std::string_view library() const { return name_of(job_.implementation); }
-  [[nodiscard]] const std::vector<Offer>& offers() const {
-    return library_of(job_.implementation).offers;
-  }
+  [[nodiscard]] std::string_view library() const { return job_.library->name; }
+  [[nodiscard]] const std::vector<Offer>& offers() const { return job_.library->offers; }
 
   void choose_tensor_parallel() {
     const int wanted = count("tensor_parallel", limits::kGpus).value_or(1);
@@ -116,7 +114,7 @@ class SplitResolver {
 
   void check_recurrent_heads() const {
     const int heads = job_.recurrent_heads;
-    if (!library_of(job_.implementation).splits_recurrent_heads || heads % gpus_ == 0) return;
+    if (!job_.library->splits_recurrent_heads || heads % gpus_ == 0) return;
     throw settings_.error(
         "gpus", std::to_string(gpus_),
         fmt::format(
@@ -130,6 +128,17 @@ class SplitResolver {
            ((!job_.sinks || !offer.sink_kernels.empty()) && (!job_.indexer || offer.runs_indexed));
   }
 
+  [[nodiscard]] std::string libraries_for_layer() const {
+    std::vector<std::string> names;
+    for (const std::string_view name : shipped_library_names()) {
+      if (std::ranges::any_of(shipped_library(name)->offers,
+                              [&](const Offer& offer) { return runs_layer(offer); })) {
+        names.emplace_back(name);
+      }
+    }
+    return list_words(names, "and");
+  }
+
   [[noreturn]] void refuse_layer(const std::vector<Strategy>& able) const {
     const std::string feature = job_.indexer ? fmt::format(
                                                    "indexed attention, in which each query takes "
@@ -139,7 +148,7 @@ class SplitResolver {
     if (able.empty()) {
       throw settings_.error(
           "implementation", library(),
-          fmt::format("cannot run the model's {}; ringcast and transformer-engine can", feature));
+          fmt::format("cannot run the model's {}; {} can", feature, libraries_for_layer()));
     }
     throw settings_.error("strategy", "",
                           fmt::format("cannot run the model's {}; {} does that only with {}",
@@ -280,6 +289,15 @@ class SplitResolver {
     }
   }
 
+  // The library's objection to the job, were it to run with this kernel.
+  const Refusal* refusal_with(Kernel kernel) {
+    job_.kernel = kernel;
+    for (const Refusal& refusal : job_.library->refusals) {
+      if (gpus_ > 1 && refusal.condition.holds(job_)) return &refusal;
+    }
+    return nullptr;
+  }
+
   void choose_kernel(const Offer& offer) {
     // For indexed attention the kernel only stands in for a sparse one, which takes wider heads.
     const Shape shape = job_.indexer ? Shape{job_.shape.heads, job_.shape.kv_heads} : job_.shape;
@@ -287,8 +305,9 @@ class SplitResolver {
       if (job_.sinks && gpus_ > 1 && !holds(offer.sink_kernels, kernel)) {
         return fmt::format("cannot run the model's attention sinks under {}", library());
       }
+      if (const Refusal* refusal = refusal_with(kernel)) return refusal->reason;
       return kernel_obstacle(kernel, job_.mask, shape, cluster_.gpu.architecture,
-                             job_.implementation == Implementation::ringcast);
+                             job_.library->slices_masks);
     };
     const auto wanted = settings_.choice<Kernel>("kernel");
     const std::vector<Kernel> offered = gpus_ == 1 && wanted ? all_of<Kernel>() : offer.kernels;
@@ -299,6 +318,10 @@ class SplitResolver {
     const bool has_usual = !able.empty() && able.front() != Kernel::naive;
     job_.kernel = wanted.value_or(has_usual ? able.front() : offered.front());
     if (holds(able, job_.kernel)) return;
+    if (const Refusal* refusal = refusal_with(job_.kernel);
+        refusal != nullptr && refusal->key->name != "kernel") {
+      throw settings_.error(refusal->key->name, refusal->key->of(job_), refusal->reason);
+    }
     throw settings_.error(
         "kernel", name_of(job_.kernel),
         fmt::format(
@@ -317,16 +340,20 @@ class SplitResolver {
 
 }  // namespace
 
-LibraryCosts library_costs(const Profile& profile, Implementation library) {
+LibraryCosts library_costs(const Profile& profile, const Library& library) {
   const auto value = [&](std::string_view name) {
-    return profile.at(fmt::format("{}.{}", name_of(library), name)).value;
+    const auto under = [&](const std::string& owner) { return fmt::format("{}.{}", owner, name); };
+    const bool borrows =
+        !library.costs_of.empty() && !profile.parameters().contains(under(library.profile_name));
+    return profile.at(under(borrows ? library.costs_of : library.profile_name)).value;
   };
   return {microseconds(value("host_us")), value("copy_efficiency"), value("channel_efficiency")};
 }
 
 void resolve_split(const Settings& settings, const Machine& machine, Job& job) {
+  job.library = load_library(settings, job.library);
   SplitResolver(settings, machine.cluster, machine.gpus, job).resolve();
-  job.library_costs = library_costs(*machine.profile, job.implementation);
+  job.library_costs = library_costs(*machine.profile, *job.library);
 }
 
 }  // namespace ringcast

@@ -11,10 +11,10 @@
 
 namespace ringcast {
 
-// Settles the job's implementation, split and kernel for its mask and shape, or says which key
+// Settles the job's library, split and kernel for its mask and shape, or says which key
 // breaks which rule.
 void resolve_split(const Settings& settings, const Machine& machine, Job& job);
 
-LibraryCosts library_costs(const Profile& profile, Implementation library);
+LibraryCosts library_costs(const Profile& profile, const Library& library);
 
 }  // namespace ringcast

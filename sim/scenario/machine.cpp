@@ -1,3 +1,4 @@
+#include "sim/scenario/libraries.hpp"
 #include "sim/scenario/scenario.hpp"
 #include "sim/support/limits.hpp"
 #include "sim/support/text.hpp"
@@ -9,17 +10,9 @@ namespace {
 // The newest whose rules for channels have been read from its source.
 constexpr int kCurrentNcclMinor = 29;
 
-int parse_nccl_minor(std::string_view text) {
-  const auto parts = split(text, ".");
-  const Index minor = parts.size() >= 2 && parts[0] == "2" ? parse_count(parts[1]) : 0;
-  if (minor < 12 || minor > 99) throw InputError("must be 2.12 or later, such as 2.29");
-  return static_cast<int>(minor);
-}
-
 // A profile fitted to runs under one version holds for that version.
 std::optional<int> fitted_nccl_minor(const Profile& own, const Settings& settings) {
-  const auto library = settings.choice<Implementation>("implementation");
-  const Domain* runs = own.domain(name_of(library.value_or(Implementation::ringcast)));
+  const Domain* runs = own.domain(load_library(settings)->profile_name);
   if (runs == nullptr || !runs->kinds.contains("NCCL") || runs->kinds.at("NCCL").size() != 1) {
     return std::nullopt;
   }
@@ -72,6 +65,13 @@ void keep_faults_in_job(const Settings& settings, Machine& machine) {
 }
 
 }  // namespace
+
+int parse_nccl_minor(std::string_view text) {
+  const auto parts = split(text, ".");
+  const Index minor = parts.size() >= 2 && parts[0] == "2" ? parse_count(parts[1]) : 0;
+  if (minor < 12 || minor > 99) throw InputError("must be 2.12 or later, such as 2.29");
+  return static_cast<int>(minor);
+}
 
 Machine resolve_any_size(const Settings& settings) {
   check_keys(settings);

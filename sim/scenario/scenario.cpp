@@ -1,6 +1,7 @@
 #include "sim/scenario/scenario.hpp"
 
 #include "sim/scenario/legality.hpp"
+#include "sim/scenario/libraries.hpp"
 #include "sim/scenario/model_layer.hpp"
 #include "sim/scenario/packs.hpp"
 #include "sim/support/limits.hpp"
@@ -120,6 +121,8 @@ void read_problem(const Settings& given, Scenario& scenario) {
   const Settings settings = has_model ? with_model_keys(given, *scenario.training) : given;
   const int gpus = scenario.machine.gpus;
   Job& job = scenario.job;
+  job.library = load_library(settings);
+  job.architecture = scenario.machine.cluster.gpu.architecture;
   job.shape = resolve_shape(settings);
   job.sent_latent = sent_latent(settings, scenario.training);
   job.mask = resolve_mask(settings);
@@ -214,7 +217,9 @@ void record_keys(const Settings& settings, Scenario& scenario) {
   record("stages", split.stages, is(magi), for_strategy);
   record("chunk", split.chunk, is(magi), for_strategy);
   record("rank_tokens", split.rank_tokens, is(hybrid), for_strategy);
-  record("implementation", name_of(job.implementation));
+  record("implementation", job.library->name);
+  record("implementation_version", job.library->version);
+  std::ranges::move(library_notes(settings, *job.library), std::back_inserter(scenario.notes));
   record("kernel", name_of(job.kernel));
   record("tensor_parallel", split.tensor_parallel);
   record("benchmark", name_of(job.benchmark));

@@ -46,6 +46,9 @@ std::span<const KeyHelp> scenario_keys();
 // Refuses any other key.
 void check_keys(const Settings& settings);
 
+// 27 from "2.27.5".
+int parse_nccl_minor(std::string_view text);
+
 Settings read_scenario(const std::filesystem::path& path);
 
 // Each throws an InputError that names the key, its value, the rule and the nearest legal value.
@@ -53,7 +56,7 @@ Machine resolve_machine(const Settings& settings);
 // For a question that leaves the job's size open, so that no slow GPU or link is outside it.
 Machine resolve_any_size(const Settings& settings);
 Scenario resolve(const Settings& settings);
-// All but the job's implementation, split and kernel, and without `keys`: what a planner starts
+// All but the job's split and kernel, and without `keys`: what a planner starts
 // from.
 Scenario resolve_problem(const Settings& settings);
 // The rest, without reading or drawing the packs again. Only the keys that resolve_problem leaves

@@ -171,7 +171,7 @@ class JobSchedule final : public Schedule {
 
 Habits Job::habits() const {
   if (split.gpus() == 1) return {.skips_needless = true};
-  return habits_of(implementation, split.strategy, kernel);
+  return library->habits_for(*this);
 }
 
 Work Job::undivided_work(const Mask& drawn) const {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "sim/schedule/schedule.hpp"
-#include "sim/strategy/implementation.hpp"
+#include "sim/strategy/library.hpp"
 #include "sim/strategy/split.hpp"
 #include "sim/workload/work_table.hpp"
 
@@ -41,8 +41,9 @@ struct Job {
   MaskSpec mask;
   Shape shape;
   Split split;
-  Implementation implementation = Implementation::ringcast;
+  std::shared_ptr<const Library> library;
   Kernel kernel = Kernel::cudnn;
+  Architecture architecture = Architecture::hopper;  // Some libraries act differently on each.
   LibraryCosts library_costs;
   Benchmark benchmark = Benchmark::none;
   // If set, rings carry this in place of K and V, and it is expanded before each kernel.

@@ -4,7 +4,7 @@
 
 #include "sim/schedule/builder.hpp"
 #include "sim/schedule/sections.hpp"
-#include "sim/strategy/implementation.hpp"
+#include "sim/strategy/habits.hpp"
 #include "sim/strategy/streams.hpp"
 
 namespace ringcast {

@@ -1,42 +1,34 @@
-// A library's habits, as data. The strategies read these and never ask which library it is.
+// How a library runs a strategy. The strategies read these and never ask which library it is.
 #pragma once
 
 #include <cstdint>
-#include <string_view>
-#include <vector>
+#include <functional>
 
-#include "sim/strategy/benchmark.hpp"
-#include "sim/strategy/split.hpp"
+#include "sim/support/names.hpp"
 #include "sim/support/units.hpp"
-#include "sim/workload/kernels.hpp"
 
 namespace ringcast {
 
-enum class Implementation : std::uint8_t {
-  ringcast,
-  longca,
-  magi,
-  magi_native,
-  ring_flash_attn,
-  yunchang,
-  internevo,
-  transformer_engine,
-};
-constexpr auto names_of(Implementation /*tag*/) {
-  return name_list("ringcast", "longca", "magi", "magi-native", "ring-flash-attn", "yunchang",
-                   "internevo", "transformer-engine");
-}
+struct Setting;
 
 enum class MergeTime : std::uint8_t { each_step, after_loop };
+constexpr auto names_of(MergeTime /*tag*/) { return name_list("each_step", "after_loop"); }
 
 enum class GradientRoute : std::uint8_t {
   follows_keys,    // dKV trails its block by one step, and a last hop takes it home.
   through_window,  // The same, but it first closes each inner ring and then takes the outer one.
   reversed,        // The ring turns round, so a rank's own block comes last and no hop is left.
 };
+constexpr auto names_of(GradientRoute /*tag*/) {
+  return name_list("follows_keys", "through_window", "reversed");
+}
 
 enum class GradientWire : std::uint8_t { input_type, fp32, fp32_in_first_window };
+constexpr auto names_of(GradientWire /*tag*/) {
+  return name_list("input_type", "fp32", "fp32_in_first_window");
+}
 
+// Each field has a line in the table of habits.cpp, which gives it its name in a library's file.
 struct Habits {
   // Sends a block only to ranks that attend to it, and runs a ring of one as a bare kernel.
   bool skips_needless = false;
@@ -68,30 +60,10 @@ struct Habits {
   bool kernel_sums = false;  // The attention kernel itself merges into the fp32 sums.
 };
 
-// What a library accepts for one strategy. No layouts means that the strategy has its own.
-struct Offer {
-  Strategy strategy;
-  std::vector<LayoutKind> layouts;
-  std::vector<MaskKind> masks;
-  std::vector<Kernel> kernels;  // The usual one is the first that can run the problem.
-  bool repeats_kv_heads = false;
-  std::vector<Kernel> sink_kernels;  // Those with which it runs attention sinks.
-  bool runs_indexed = false;
-};
+// Sets one habit.
+using HabitChange = std::function<void(Habits&)>;
 
-struct Library {
-  std::string_view version;
-  int nccl_minor;  // The NCCL 2.x that it was used with.
-  Habits habits;
-  std::vector<Offer> offers;
-  Benchmark benchmark = Benchmark::none;  // Of a measurement that does not say.
-  // Its framework gives each GPU whole heads of the recurrent layers, by an all-to-all.
-  bool splits_recurrent_heads = false;
-};
-
-const Library& library_of(Implementation implementation);
-
-// The library's habits, with those that differ by strategy or kernel settled.
-Habits habits_of(Implementation implementation, Strategy strategy, Kernel kernel);
+// From a line of a library's file, such as `compute_streams: 2`.
+HabitChange read_habit(const Setting& setting);
 
 }  // namespace ringcast

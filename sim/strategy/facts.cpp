@@ -1,0 +1,108 @@
+#include "sim/strategy/facts.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "sim/strategy/job.hpp"
+#include "sim/strategy/ring_order.hpp"
+
+namespace ringcast {
+namespace {
+
+// A fact whose values follow from the type that `Getter` returns.
+template <class Getter>
+Fact fact(std::string_view name, Getter /*getter*/, bool needs_habits = false) {
+  using Value = std::invoke_result_t<Getter, const Job&>;
+  Fact made{name,
+            [](const Job& job) {
+              if constexpr (std::is_enum_v<Value>) {
+                return std::string(name_of(Getter{}(job)));
+              } else {
+                return fmt::format("{}", Getter{}(job));
+              }
+            },
+            {},
+            needs_habits};
+  if constexpr (std::is_enum_v<Value>) {
+    for (const Value value : all_of<Value>()) made.values.push_back(name_of(value));
+  } else if constexpr (std::is_same_v<Value, bool>) {
+    made.values = {"true", "false"};
+  }
+  return made;
+}
+
+int context_of(const Job& job) { return job.split.ulysses * job.split.ring; }
+
+// Zigzag needs two chunks for each rank, and sequence parallelism cuts a rank's tokens again.
+Index token_multiple(const Job& job) {
+  return Index{context_of(job)} * std::lcm(2, job.split.tensor_parallel);
+}
+
+bool passes(const FactTest& test, const Job& job) {
+  const std::string actual = test.fact->of(job);
+  return std::ranges::any_of(test.values, [&](const std::string& value) {
+    return value.starts_with('>') ? parse_count(actual) > parse_count(value.substr(1))
+                                  : actual == value;
+  });
+}
+
+}  // namespace
+
+std::span<const Fact> job_facts() {
+  using J = const Job&;
+  static const std::vector<Fact> kFacts{
+      fact("strategy", [](J job) { return job.split.strategy; }),
+      fact("layout", [](J job) { return job.split.layout; }),
+      fact("placement", [](J job) { return job.split.placement; }),
+      fact("gpus", [](J job) { return job.split.gpus(); }),
+      fact("tensor_parallel", [](J job) { return job.split.tensor_parallel; }),
+      fact("context", [](J job) { return context_of(job); }),
+      fact("ulysses", [](J job) { return job.split.ulysses; }),
+      fact("ring", [](J job) { return job.split.ring; }),
+      fact("inner_ring", [](J job) { return job.split.inner_ring; }),
+      fact("stages", [](J job) { return job.split.stages; }),
+      fact("chunk", [](J job) { return job.split.chunk; }),
+      fact("rank_tokens", [](J job) { return job.split.rank_tokens; }),
+      fact("ring_leaves_node", [](J job) { return job.split.node_members < job.split.ring; }),
+      fact("kernel", [](J job) { return job.kernel; }),
+      fact("architecture", [](J job) { return job.architecture; }),
+      fact("mask", [](J job) { return job.mask.kind; }),
+      fact("documents", [](J job) { return has_documents(job.mask.kind); }),
+      fact("windowed", [](J job) { return has_window(job.mask.kind); }),
+      fact("causal", [](J job) { return flags_of(job.mask.kind).value_or(MaskFlags{}).causal; }),
+      fact("window", [](J job) { return job.mask.window; }),
+      fact("tokens", [](J job) { return job.mask.tokens; }),
+      fact("token_multiple", [](J job) { return token_multiple(job); }),
+      fact("rounded_tokens", [](J job) { return round_up(job.mask.tokens, token_multiple(job)); }),
+      fact("batch", [](J job) { return job.shape.batch; }),
+      fact("dtype", [](J job) { return job.shape.type; }),
+      fact("heads", [](J job) { return job.shape.heads; }),
+      fact("kv_heads", [](J job) { return job.shape.kv_heads; }),
+      fact("head_dim", [](J job) { return job.shape.head_dim; }),
+      fact("v_head_dim", [](J job) { return job.shape.v_head_dim; }),
+      fact("unequal_head_dims", [](J job) { return job.shape.head_dim != job.shape.v_head_dim; }),
+      fact("sinks", [](J job) { return job.sinks; }),
+      fact("indexed", [](J job) { return job.indexer.has_value(); }),
+      fact(
+          "interleaved",
+          [](J job) { return ring_placement_of(job.split, job.habits()).interleaved; }, true),
+  };
+  return kFacts;
+}
+
+const Fact* find_fact(std::string_view name) {
+  const auto facts = job_facts();
+  const auto found = std::ranges::find(facts, name, &Fact::name);
+  return found == facts.end() ? nullptr : &*found;
+}
+
+bool Condition::holds(const Job& job) const {
+  const auto all_pass = [&](const std::vector<FactTest>& tests) {
+    return std::ranges::all_of(tests, [&](const FactTest& test) { return passes(test, job); });
+  };
+  return all_pass(when) && (unless.empty() || !all_pass(unless));
+}
+
+}  // namespace ringcast
