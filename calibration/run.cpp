@@ -9,7 +9,7 @@ namespace ringcast {
 Prediction MeasuredRun::predict_with(const Profile& profile, bool explains) const {
   Scenario priced = scenario;
   priced.machine = priced_by(std::move(priced.machine), profile);
-  priced.job.library_costs = library_costs(profile, priced.job.implementation);
+  priced.job.library_costs = library_costs(profile, *priced.job.library);
   return predict(priced,
                  {.threads = 1, .forward_only = row.pass == Pass::forward, .explains = explains});
 }
@@ -76,15 +76,14 @@ std::vector<MeasuredRun> resolve_runs(const std::vector<RunMeasurement>& rows,
       Scenario& scenario = runs.emplace_back(MeasuredRun{row, resolve(row.keys)}).scenario;
       // With a seed, the packs are the very ones that ran.
       if (row.keys.has("seed")) scenario.pack_origin.sampling = {};
-      const Library& library = library_of(scenario.job.implementation);
+      const Library& library = *scenario.job.library;
       if (!row.keys.has("benchmark") && scenario.machine.gpus > 1)
         scenario.job.benchmark = library.benchmark;
-      const int usual = library.nccl_minor;
+      const int usual = library.nccl_minor.value_or(scenario.machine.nccl_minor);
       if (!row.keys.has("nccl_version") &&
           std::exchange(scenario.machine.nccl_minor, usual) != usual &&
           scenario.machine.crosses_network()) {
-        assumed_versions.insert(
-            fmt::format("2.{} for {}", usual, name_of(scenario.job.implementation)));
+        assumed_versions.insert(fmt::format("2.{} for {}", usual, library.name));
       }
       if (row.pass != Pass::forward && !has_backward(scenario.job.kernel)) {
         throw InputError("pass = {}: {} has only a forward pass", name_of(row.pass),

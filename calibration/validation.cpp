@@ -11,9 +11,9 @@ namespace {
 
 // A miss this large is beyond the model's own errors.
 constexpr double kFarOff = 1.5;
-constexpr auto kPlanKeys =
-    name_list("strategy", "ulysses", "inner_ring", "layout", "placement", "stages", "chunk",
-              "rank_tokens", "implementation", "kernel", "nccl_version", "benchmark");
+constexpr auto kPlanKeys = name_list(
+    "strategy", "ulysses", "inner_ring", "layout", "placement", "stages", "chunk", "rank_tokens",
+    "implementation", "implementation_version", "kernel", "nccl_version", "benchmark");
 
 bool is_far_off(double ratio) { return std::max(ratio, 1 / ratio) > kFarOff; }
 
@@ -95,23 +95,22 @@ ScoredRow score(const MeasuredRun& run, const PassPrediction& prediction) {
       problem += " " + value;
   }
   const int gpus = run.scenario.machine.gpus;
-  return {
-      run.row.place,
-      run.row.source,
-      run.group,
-      fmt::format("{} x {}, {}, {} {} {}:{}x{}", gpus, run.scenario.machine.cluster.gpu.name,
-                  gpus > 1 ? fmt::format("{} {}", name_of(job.implementation), describe(job.split))
-                           : std::string(name_of(job.kernel)),
-                  describe_tokens(job.mask.tokens), name_of(job.mask.kind), job.shape.heads,
-                  job.shape.kv_heads, job.shape.head_dim),
-      std::string(name_of(run.row.pass)),
-      measured,
-      prediction.time,
-      prediction.low_time,
-      prediction.high_time,
-      run.impossibility().value_or(
-          is_far_off(measured / prediction.time) ? run.explain_miss(prediction) : ""),
-      problem};
+  return {run.row.place,
+          run.row.source,
+          run.group,
+          fmt::format("{} x {}, {}, {} {} {}:{}x{}", gpus, run.scenario.machine.cluster.gpu.name,
+                      gpus > 1 ? fmt::format("{} {}", job.library->name, describe(job.split))
+                               : std::string(name_of(job.kernel)),
+                      describe_tokens(job.mask.tokens), name_of(job.mask.kind), job.shape.heads,
+                      job.shape.kv_heads, job.shape.head_dim),
+          std::string(name_of(run.row.pass)),
+          measured,
+          prediction.time,
+          prediction.low_time,
+          prediction.high_time,
+          run.impossibility().value_or(
+              is_far_off(measured / prediction.time) ? run.explain_miss(prediction) : ""),
+          problem};
 }
 
 Validation summarise_rows(std::vector<ScoredRow> rows) {

@@ -237,7 +237,7 @@ void ShippedFit::fit_ranges(const std::vector<MeasuredRun>& measured, const Prof
     for (std::size_t j = 0; j < i; ++j) {
       const Job& a = measured[i].scenario.job;
       const Job& b = measured[j].scenario.job;
-      if (rows[i].problem != rows[j].problem || a.implementation != b.implementation ||
+      if (rows[i].problem != rows[j].problem || a.library->name != b.library->name ||
           a.kernel != b.kernel)
         continue;
       differences.push_back(

@@ -100,7 +100,7 @@ std::string plan_heading(const Plan& plan) {
       "{} x {} ({}), {} with {} and NCCL {}; attention may use {} of each GPU\n\n",
       describe_tokens(job.mask.tokens), describe_mask(job), job.shape.heads, job.shape.kv_heads,
       job.shape.head_dim, scenario.machine.gpus, scenario.machine.cluster.gpu.name,
-      scenario.machine.cluster.name, name_of(job.implementation), name_of(job.kernel),
+      scenario.machine.cluster.name, job.library->label(), name_of(job.kernel),
       scenario.machine.nccl_version(), describe(plan.memory_limit));
 }
 

@@ -25,7 +25,7 @@ std::string heading(const Scenario& scenario) {
   if (scenario.is_replayed) {
     text += "a stored schedule with ";
   } else if (scenario.machine.gpus > 1) {
-    text += fmt::format("{}, {} with ", describe(job.split), name_of(job.implementation));
+    text += fmt::format("{}, {} with ", describe(job.split), job.library->label());
   }
   text += name_of(job.kernel);
   if (scenario.machine.gpus > 1) text += " and NCCL " + scenario.machine.nccl_version();

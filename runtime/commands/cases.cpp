@@ -1,4 +1,5 @@
 #include "runtime/commands/session.hpp"
+#include "sim/scenario/libraries.hpp"
 #include "sim/support/csv.hpp"
 #include "sim/support/files.hpp"
 #include "sim/support/pasted.hpp"
@@ -82,8 +83,7 @@ std::pair<Settings, std::uint64_t> sweep_keys(const cli::Arguments& arguments,
 }
 
 void require_own_kernel(const Settings& keys) {
-  if (keys.choice<Implementation>("implementation").value_or(Implementation::ringcast) !=
-      Implementation::ringcast) {
+  if (load_library(keys)->name != kOwnLibrary) {
     throw keys.error("implementation", "", "can be checked, but only ringcast can be timed");
   }
   if (keys.choice<Kernel>("kernel").value_or(Kernel::cudnn) != Kernel::cudnn) {

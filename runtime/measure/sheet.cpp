@@ -6,8 +6,9 @@
 namespace ringcast::runtime {
 namespace {
 
-constexpr auto kSplitKeys = name_list("strategy", "ulysses", "layout", "placement",
-                                      "implementation", "tensor_parallel", "nccl_version");
+constexpr auto kSplitKeys =
+    name_list("strategy", "ulysses", "layout", "placement", "implementation",
+              "implementation_version", "tensor_parallel", "nccl_version");
 constexpr auto kLeadingColumns = name_list("probe", "op", "bytes", "rank", "pass", "time_ms");
 
 // Keys, then what was measured, then notes.

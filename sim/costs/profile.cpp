@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/schedule/operation.hpp"
-#include "sim/strategy/implementation.hpp"
+#include "sim/strategy/library.hpp"
 #include "sim/support/error.hpp"
 #include "sim/support/files.hpp"
 #include "sim/support/json.hpp"
@@ -75,7 +75,9 @@ std::string Profile::general_name(std::string_view name) {
   const std::string_view owner = name.substr(0, name.find('.'));
   const std::string rest(name.substr(owner.size()));
   if (is_name<Kernel>(owner)) return "kernel" + rest;
-  return is_name<Implementation>(owner) ? "library" + rest : std::string(name);
+  const bool is_library = owner.starts_with(kOwnFilePrefix) ||
+                          std::ranges::count(shipped_names("libraries"), owner) > 0;
+  return is_library ? "library" + rest : std::string(name);
 }
 
 const Profile& Profile::shipped(std::string_view name) {

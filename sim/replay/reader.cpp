@@ -5,6 +5,7 @@
 #include "sim/replay/operation_check.hpp"
 #include "sim/replay/operation_reader.hpp"
 #include "sim/replay/schedule_json.hpp"
+#include "sim/scenario/libraries.hpp"
 #include "sim/schedule/audit.hpp"
 #include "sim/support/files.hpp"
 #include "sim/support/limits.hpp"
@@ -165,10 +166,11 @@ void override_machine(Settings& settings, const Settings& overrides) {
   settings.overlay(overrides);
 }
 
-Scenario resolve_format1(const Settings& settings) {
+// Format 1 knew one version of each library, which is the oldest of today's.
+Scenario resolve_format1(Settings settings) {
+  settings.set("implementation_version", load_library(settings)->versions.front());
   Scenario scenario = resolve(settings);
-  if (scenario.machine.gpus > 1)
-    scenario.job.benchmark = library_of(scenario.job.implementation).benchmark;
+  if (scenario.machine.gpus > 1) scenario.job.benchmark = scenario.job.library->benchmark;
   return scenario;
 }
 

@@ -170,13 +170,14 @@ Use transfer_use(const Cluster& cluster, CollectiveKind kind, Group communicator
 }
 
 Use library_use(const Scenario& scenario) {
-  const std::string library(scenario.is_replayed ? "this schedule"
-                                                 : name_of(scenario.job.implementation));
-  Use use{library,
-          library + " on several GPUs",
+  const Library& library = *scenario.job.library;
+  const std::string schedule = "this schedule";
+  Use use{scenario.is_replayed ? schedule : library.profile_name,
+          (scenario.is_replayed ? schedule : library.name) + " on several GPUs",
           Scope::whole,
           {{{"GPUs", scenario.machine.gpus}},
-           {{"strategy", std::string(name_of(scenario.job.split.strategy))}}}};
+           {{"strategy", std::string(name_of(scenario.job.split.strategy))},
+            {"version", library.versions[library.version_index]}}}};
   if (scenario.machine.crosses_network()) {
     use.conditions.kinds["NCCL"] = scenario.machine.nccl_version();
   }

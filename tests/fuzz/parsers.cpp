@@ -21,7 +21,8 @@
 namespace ringcast::test {
 namespace {
 
-constexpr auto kPathKeys = name_list("cluster", "base", "profile", "documents", "model");
+constexpr auto kPathKeys =
+    name_list("cluster", "base", "implementation", "profile", "documents", "model");
 
 // Leaves out write_whole's fsync, which would take most of the time.
 std::string as_file(const std::string& text) {

@@ -2,6 +2,7 @@
 
 #include "runtime/measure/sheet.hpp"
 #include "sim/replay/schedule_json.hpp"
+#include "sim/scenario/libraries.hpp"
 #include "sim/support/random.hpp"
 #include "tests/runtime/launch.hpp"
 
@@ -14,7 +15,7 @@ Value one_of(Random& random, const std::vector<Value>& values) {
 }
 
 // Lengths are odd, and five tokens leave some shards empty. Nothing if the library refuses it.
-std::optional<Settings> draw_case(Random& random, Implementation library, Strategy strategy,
+std::optional<Settings> draw_case(Random& random, std::string_view library, Strategy strategy,
                                   LayoutKind layout, MaskKind mask) {
   for (int attempt = 0; attempt < 30; ++attempt) {
     const Index tokens =
@@ -25,8 +26,8 @@ std::optional<Settings> draw_case(Random& random, Implementation library, Strate
         "implementation={} strategy={} layout={} mask={} tokens={} gpus={} batch={} window={} {} "
         "documents={},{},{} block={} head_dim=16 prefix=7 global_tokens=4 keep=0.5 chunk=8 "
         "rank_tokens=32 ulysses=2",
-        name_of(library), name_of(strategy), name_of(layout), name_of(mask), tokens,
-        random.between(2, 8), random.between(1, 2), one_of<int>(random, {1, 3, 20}),
+        library, name_of(strategy), name_of(layout), name_of(mask), tokens, random.between(2, 8),
+        random.between(1, 2), one_of<int>(random, {1, 3, 20}),
         one_of<std::string>(random, {"heads=4 kv_heads=2", "heads=8 kv_heads=1 dtype=fp16",
                                      "heads=6 v_head_dim=8", "heads=4 tensor_parallel=2"}),
         first, second, tokens - first - second, mask == MaskKind::variable_block ? 130 : 8));
@@ -40,14 +41,14 @@ std::optional<Settings> draw_case(Random& random, Implementation library, Strate
   return std::nullopt;
 }
 
-std::vector<Settings> draw_cases(Implementation library, Random& random) {
+std::vector<Settings> draw_cases(std::string_view library, Random& random) {
   std::vector<Settings> cases;
-  for (const Offer& offer : library_of(library).offers) {
+  for (const Offer& offer : shipped_library(library)->offers) {
     for (const LayoutKind layout :
          offer.layouts.empty() ? std::vector{LayoutKind::contiguous} : offer.layouts) {
       for (const MaskKind mask : offer.masks) {
         const auto drawn = draw_case(random, library, offer.strategy, layout, mask);
-        INFO(name_of(library) << " " << name_of(offer.strategy) << " " << name_of(mask));
+        INFO(library << " " << name_of(offer.strategy) << " " << name_of(mask));
         REQUIRE(drawn);
         cases.push_back(*drawn);
       }
@@ -61,7 +62,7 @@ std::vector<Settings> draw_cases(Implementation library, Random& random) {
 TEST_CASE("every strategy, layout and mask of every library computes attention") {
   Random random(1);
   std::vector<Settings> cases;
-  for (const Implementation library : all_of<Implementation>()) {
+  for (const std::string_view library : shipped_library_names()) {
     for (const Settings& drawn : draw_cases(library, random)) cases.push_back(drawn);
   }
   const ScratchFolder folder;

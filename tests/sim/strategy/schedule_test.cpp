@@ -1,5 +1,6 @@
 #include "sim/result/prediction.hpp"
 #include "sim/result/simulation.hpp"
+#include "sim/scenario/libraries.hpp"
 #include "sim/schedule/audit.hpp"
 #include "tests/catch.hpp"
 #include "tests/sim/oracle.hpp"
@@ -112,12 +113,12 @@ Bytes forward_bytes(const std::string& text) {
 }  // namespace
 
 TEST_CASE("every schedule computes each allowed pair once, without a race, leak or lost message") {
-  const Implementation implementation = GENERATE(from_range(all_of<Implementation>()));
-  Random random(static_cast<int>(implementation));
-  for (const Offer& offer : library_of(implementation).offers) {
+  const std::string_view implementation = GENERATE(from_range(shipped_library_names()));
+  Random random(implementation.size());
+  for (const Offer& offer : shipped_library(implementation)->offers) {
     for (const MaskKind kind : offer.masks) {
       for (int trial = 0; trial < 8; ++trial) {
-        std::string text = fmt::format("implementation={} ", name_of(implementation));
+        std::string text = fmt::format("implementation={} ", implementation);
         text += random_split_keys(offer, random);
         text += random_mask_keys(kind, random);
         CAPTURE(text);
