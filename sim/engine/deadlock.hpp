@@ -1,3 +1,4 @@
+// Reports a deadlock.
 #pragma once
 
 #include <span>
@@ -6,7 +7,8 @@
 
 namespace ringcast {
 
-// Once nothing more can happen, throws an InputError that says who waits for whom, if anyone does.
+// Call when no event is left. If any task is unfinished, throws an InputError that says which ranks
+// wait, and for what.
 [[gnu::noinline]] void check_finished(std::span<const RankState> ranks, Tick now);
 
 }  // namespace ringcast

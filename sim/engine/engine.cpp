@@ -21,9 +21,9 @@ class Engine {
         ranks_(topology, lanes_, options),
         transfers_(now_, lanes_, ranks_, flows_) {}
 
-  // Flattened: calls between the small steps below would cost a third of the time.
+  // Flattened, because calls between the small functions below would take a third of the time.
   [[gnu::flatten]] Outcome run() {
-    // With nothing left to happen, a task that was not yet asked for may still unblock the others.
+    // When no event is left, fetch more tasks: a later batch may unblock the waiting ranks.
     while (!events_.empty() || pull_everywhere()) {
       if (!events_.empty()) handle_tick();
       settle();
@@ -106,7 +106,7 @@ class Engine {
     }
   }
 
-  // Starts all that the events of this tick allow, and only then shares out the links.
+  // Starts every task that this tick's events made ready, and only then shares out the links.
   void settle() {
     ranks_.for_each_due([this](RankState& state) { advance(state); });
     flows_.rebalance(now_);
@@ -124,7 +124,7 @@ class Engine {
     state.update_activity(now_);
   }
 
-  // Of the tasks that could start now, a wait or else the first issued.
+  // Picks a task that can start now: a wait if there is one, or else the task issued first.
   IssuedTask* next_startable(RankState& state) {
     IssuedTask* first = nullptr;
     for (unsigned left = state.ready; left != 0; left &= left - 1) {

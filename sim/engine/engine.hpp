@@ -1,3 +1,5 @@
+// The discrete-event engine. Ranks issue tasks to streams, kernels share each GPU with transfers,
+// and transfers share links. Equal inputs give identical output.
 #pragma once
 
 #include <array>
@@ -7,14 +9,12 @@
 #include "sim/engine/task.hpp"
 #include "sim/topology/topology.hpp"
 
-// The discrete-event engine: ranks issue tasks to streams, kernels share each GPU with transfers,
-// and transfers share links. Equal inputs give identical output.
 namespace ringcast {
 
 // One task, from its start (for a transfer, its posting) to its end.
 struct Span {
   int rank;
-  Ticket ticket;  // Reached at `end`, which identifies the task.
+  Ticket ticket;  // Identifies the task: this ticket is reached when it ends.
   TaskKind kind;
   Activity activity;
   Tick begin;
@@ -24,13 +24,13 @@ struct Span {
 struct EngineOptions {
   // The usable fraction of a link's bandwidth, by LinkKind.
   std::array<double, 3> link_efficiency{1, 1, 1};
-  // A GPU at its power limit earns this much kernel boost for each idle second, up to the reserve.
+  // The power credit that a GPU earns in each idle second, and the most that it can hold (gpu.hpp).
   double power_recovery = 0;
   Seconds power_reserve{};
   Seconds rest{};                          // For which the GPUs have been idle at the start.
   std::function<void(const Span&)> trace;  // Called as each task ends, if set.
-  // The programs are the same in this many lanes (see lanes.hpp). Where the topology is too, only
-  // those of lane 0 are asked for.
+  // The number of lanes whose programs are the same (see lanes.hpp). If the topology has that
+  // symmetry too, the engine asks only for the programs of lane 0.
   int lanes = 1;
 };
 
@@ -38,17 +38,18 @@ using Breakdown = std::array<Seconds, names_of(Activity{}).size()>;
 
 struct RankOutcome {
   Seconds finish;
-  // Adds up to `finish`. Waiting for a peer that a transfer held up counts as transfer.
+  // Adds up to `finish`. Time spent waiting for a peer that was itself held up by a transfer counts
+  // as transfer.
   Breakdown breakdown;
-  Seconds transferring{};  // With any of its transfers flowing, hidden or not.
+  Seconds transferring{};  // The time for which any of its transfers flowed, hidden or not.
 };
 
 struct Outcome {
-  Seconds time;  // Of the slowest rank.
+  Seconds time;  // When the slowest rank finished.
   std::vector<RankOutcome> ranks;
   std::vector<Bytes> link_bytes;
   std::vector<Bandwidth> link_capacities;
-  int lanes = 1;  // That each simulated rank stood for.
+  int lanes = 1;  // How many ranks each simulated rank stood for.
 };
 
 // Throws an InputError that says who waits for whom if the programs deadlock.

@@ -1,3 +1,4 @@
+// The engine's queue of future events, ordered by time.
 #pragma once
 
 #include <array>
@@ -18,13 +19,14 @@ struct Event {
   std::int32_t subject;  // A flow or a rank.
 };
 
-// A radix heap in base 64: an event waits under the highest digit in which its time differs from
-// the present. Ranks in step make thousands of events at one tick, which then leave as one list.
+// A radix heap in base 64. An event goes in the bucket of the highest digit in which its time
+// differs from the current time. Ranks that run in lockstep make thousands of events at one tick,
+// and those are popped as one list.
 class EventQueue {
  public:
   [[nodiscard]] bool empty() const { return levels_in_use_ == 0; }
 
-  // No earlier than the last tick that was popped.
+  // `time` must not be before the last tick that was popped.
   void push(Tick time, Event event) {
     Bucket*& recent = recent_[static_cast<std::size_t>(event.kind)];
     if (recent == nullptr || recent->first_time != time) recent = bucket_for(time);
@@ -36,7 +38,7 @@ class EventQueue {
     }
   }
 
-  // Replaces `events` with all those of the earliest tick, in the order of their pushing.
+  // Replaces `events` with all events of the earliest tick, in the order pushed. Returns that tick.
   Tick pop(std::vector<Event>& events) {
     const int level = std::countr_zero(levels_in_use_);
     std::uint64_t& digits = digits_in_use_[level];
@@ -69,14 +71,14 @@ class EventQueue {
   static constexpr unsigned kLevels = 64 / kBits + 1;
 
   struct Bucket {
-    Tick first_time = 0;  // Of the first event pushed, and so of all `events`.
+    Tick first_time = 0;  // The time of the first event pushed, which all of `events` share.
     Tick earliest = 0;
     std::vector<Event> events;
     std::vector<std::pair<Tick, Event>> others;
     Bucket* next_unused = nullptr;
   };
 
-  // Buckets take turns, so each would come to keep room for the most crowded tick.
+  // Frees large lists. Buckets are reused, so each would otherwise grow to the busiest tick's size.
   template <class Item>
   static void empty_out(std::vector<Item>& items) {
     items.clear();

@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kShortList = 4;
 constexpr std::size_t kLongestRoute = (1U << 15U) - 1;
 
-// Faulting a crowded exchange's flows in, and finding their pages, would be a fifth of its time.
+// Without huge pages, page faults and TLB misses take a fifth of a large all-to-all's simulation.
 void prefer_huge_pages(void* begin, std::size_t bytes) {
   constexpr std::size_t kHugePage = std::size_t{2} << 20U;
   if (std::align(kHugePage, kHugePage, begin, bytes) != nullptr)
@@ -27,16 +27,16 @@ Flows::Flows(const Topology& topology, const Lanes& lanes, const std::array<doub
     : lanes_(lanes),
       router_(topology),
       events_(events),
-      channels_(topology.links().size()),
-      usages_(channels_.size()),
-      spares_(channels_.size()),
-      last_paths_(2 * static_cast<std::size_t>(lanes.run_of(topology.gpus()))) {
-  for (LinkId id = 0; id < std::ssize(channels_); ++id) {
+      shared_links_(topology.links().size()),
+      traffic_(shared_links_.size()),
+      spares_(shared_links_.size()),
+      last_paths_(2 * static_cast<std::size_t>(lanes.simulated_index(topology.gpus()))) {
+  for (LinkId id = 0; id < std::ssize(shared_links_); ++id) {
     const Link& link = topology.links()[id];
     const auto usable = static_cast<std::int64_t>(
         link.bandwidth.value * efficiency.at(static_cast<std::size_t>(link.kind)));
     capacities_.push_back({static_cast<double>(usable)});
-    channels_[id].capacity = std::max<std::int64_t>(1, usable / lanes.sharers(id));
+    shared_links_[id].capacity = std::max<std::int64_t>(1, usable / lanes.sharers(id));
   }
 }
 
@@ -50,7 +50,7 @@ void Flows::find_path(int sender, const Send& send, LastPath& path) {
   path.capacity = kUnlimited;
   for (LinkId& link : path.route.links) {
     link = lanes_.stand_in(link);
-    path.capacity = std::min(path.capacity, channels_[link].capacity);
+    path.capacity = std::min(path.capacity, shared_links_[link].capacity);
   }
   if (path.route.links.size() > most_hops_) widen_routes(path.route.links.size());
 }
@@ -98,7 +98,7 @@ void Flows::make_room() {
 }
 
 void Flows::open(Tick now, const Send& send, Ends ends) {
-  LastPath& path = last_paths_[2 * lanes_.run_of(ends.sender) + ends.stream % 2];
+  LastPath& path = last_paths_[2 * lanes_.simulated_index(ends.sender) + ends.stream % 2];
   if (path.peer != send.peer || path.exit != send.exit || send.part != RoutePart::whole) {
     find_path(ends.sender, send, path);
   }
@@ -111,9 +111,9 @@ void Flows::open(Tick now, const Send& send, Ends ends) {
 void Flows::add_to_sums(int sender, const Send& send) {
   --expected_;
   if (send.bytes.value == 0) return;
-  LastPath& path = last_paths_[2 * lanes_.run_of(sender)];
+  LastPath& path = last_paths_[2 * lanes_.simulated_index(sender)];
   find_path(sender, send, path);
-  sums_.resize(channels_.size());
+  sums_.resize(shared_links_.size());
   const double limit = send.most_per_second > 0 ? send.most_per_second : kUnlimited;
   for (const LinkId link : path.route.links) {
     Sum& sum = sums_[link];
@@ -126,7 +126,7 @@ void Flows::add_to_sums(int sender, const Send& send) {
 int Flows::open_sums(Tick now, Ends ends) {
   for (const LinkId& link : summed_) {
     const Sum sum = std::exchange(sums_[link], {});
-    const double limit = std::min(static_cast<double>(channels_[link].capacity),
+    const double limit = std::min(static_cast<double>(shared_links_[link].capacity),
                                   std::ceil(static_cast<double>(sum.bytes.value) / sum.seconds));
     open_on(now, {&link, 1}, sum.delay, sum.bytes, static_cast<std::int64_t>(limit), ends);
   }
@@ -139,11 +139,11 @@ void Flows::open_on(Tick now, std::span<const LinkId> route, Tick delay, Bytes b
   LinkId* place = links_.data() + id * most_hops_;
   bool alone = true;
   for (const LinkId link : route) {
-    Usage& usage = usages_[*place++ = link];
-    usage.carried += bytes;
-    if (usage.opened++ == 0) continue;
+    LinkTraffic& traffic = traffic_[*place++ = link];
+    traffic.carried += bytes;
+    if (traffic.opened++ == 0) continue;
     alone = false;
-    if (usage.alone != kNoFlow) end_solitude(now, usage.alone);
+    if (traffic.alone != kNoFlow) start_sharing(now, traffic.alone);
   }
   const Flow flow{static_cast<double>(bytes.value),
                   per_tick(ceiling),
@@ -154,12 +154,12 @@ void Flows::open_on(Tick now, std::span<const LinkId> route, Tick delay, Bytes b
   flows_[id] = flow;
   ends_[id] = ends;
   if (!alone) return events_.push(flow.since, {EventKind::flow_starts, id});
-  for (const LinkId link : route) usages_[link].alone = id;
+  for (const LinkId link : route) traffic_[link].alone = id;
   events_.push(flow.end(), {EventKind::flow_ends, id});
 }
 
-void Flows::end_solitude(Tick now, FlowId id) {
-  for (const LinkId link : links_of(id)) usages_[link].alone = kNoFlow;
+void Flows::start_sharing(Tick now, FlowId id) {
+  for (const LinkId link : links_of(id)) traffic_[link].alone = kNoFlow;
   if (Flow& flow = flows_[id]; flow.since > now) {
     flow.armed = false;
     events_.push(flow.since, {EventKind::flow_starts, id});
@@ -168,20 +168,20 @@ void Flows::end_solitude(Tick now, FlowId id) {
   }
 }
 
-// Says whether any of its links can fill.
+// Lists the flow on each of its links. Returns whether any of them can fill.
 bool Flows::enlist(FlowId id) {
   const std::int64_t ceiling = flows_[id].ceiling;
   solved_in_[id] = 0;
   bool shares = false;
   for (const LinkId link : links_of(id)) {
-    Channel& channel = channels_[link];
-    if (channel.flows.empty()) channel.flows.reserve(usages_[link].opened);
-    channel.flows.push_back(id);
-    channel.lowest_ceiling =
-        channel.flowing++ == 0 ? ceiling : std::min(channel.lowest_ceiling, ceiling);
-    const bool could_fill = channel.can_fill();
-    channel.demand += ceiling;
-    if (!channel.can_fill()) continue;
+    SharedLink& shared = shared_links_[link];
+    if (shared.flows.empty()) shared.flows.reserve(traffic_[link].opened);
+    shared.flows.push_back(id);
+    shared.lowest_ceiling =
+        shared.flowing++ == 0 ? ceiling : std::min(shared.lowest_ceiling, ceiling);
+    const bool could_fill = shared.can_fill();
+    shared.demand += ceiling;
+    if (!shared.can_fill()) continue;
     fillable_ += could_fill ? 0 : 1;
     mark_changed(link);
     shares = true;
@@ -199,24 +199,24 @@ bool Flows::finish(Tick now, FlowId id) {
   flow.armed = false;
   bool still_listed = false;
   for (const LinkId link : links_of(id)) {
-    --usages_[link].opened;
-    if (std::exchange(usages_[link].alone, kNoFlow) == id) continue;
-    Channel& channel = channels_[link];
-    --channel.flowing;
-    const bool could_fill = channel.can_fill();
-    channel.demand -= flow.ceiling;
-    if (could_fill && !channel.can_fill()) --fillable_;
-    // No flow gains by room on a link that held none back.
-    if (channel.is_bottleneck) mark_changed(link);
-    if (channel.flows.size() > kShortList) {
-      if (!std::exchange(channel.untidy, true)) untidy_.push_back(link);
+    --traffic_[link].opened;
+    if (std::exchange(traffic_[link].alone, kNoFlow) == id) continue;
+    SharedLink& shared = shared_links_[link];
+    --shared.flowing;
+    const bool could_fill = shared.can_fill();
+    shared.demand -= flow.ceiling;
+    if (could_fill && !shared.can_fill()) --fillable_;
+    // Freed capacity speeds other flows up only if this link was limiting them.
+    if (shared.is_bottleneck) mark_changed(link);
+    if (shared.flows.size() > kShortList) {
+      if (!std::exchange(shared.lists_finished, true)) links_to_clean_.push_back(link);
       still_listed = true;
       continue;
     }
-    FlowId* listed = channel.flows.data();
+    FlowId* listed = shared.flows.data();
     while (*listed != id) ++listed;
-    *listed = channel.flows.back();
-    channel.flows.pop_back();
+    *listed = shared.flows.back();
+    shared.flows.pop_back();
   }
   if (still_listed) solved_in_[id] = kFinished;
   (still_listed ? finished_ : unused_).push_back(id);
@@ -224,24 +224,25 @@ bool Flows::finish(Tick now, FlowId id) {
 }
 
 void Flows::unlist_finished() {
-  for (const LinkId link : untidy_) {
-    Channel& channel = channels_[link];
-    channel.untidy = false;
-    if (channel.flowing == 0) channel.flows.clear();
-    std::erase_if(channel.flows, [&](FlowId id) { return solved_in_[id] == kFinished; });
+  for (const LinkId link : links_to_clean_) {
+    SharedLink& shared = shared_links_[link];
+    shared.lists_finished = false;
+    if (shared.flowing == 0) shared.flows.clear();
+    std::erase_if(shared.flows, [&](FlowId id) { return solved_in_[id] == kFinished; });
   }
-  untidy_.clear();
-  const bool was_crowded = 16 * finished_.size() > flows_.size();
+  links_to_clean_.clear();
+  const bool many_finished = 16 * finished_.size() > flows_.size();
   unused_.insert(unused_.end(), finished_.begin(), finished_.end());
-  // After a crowded exchange, the next one gets its flows in the order of memory.
-  if (was_crowded && unused_.size() == flows_.size()) {
+  // Once a large exchange is over, hand ids out in rising order again, so that the next exchange
+  // reads memory in sequence.
+  if (many_finished && unused_.size() == flows_.size()) {
     std::iota(unused_.rbegin(), unused_.rend(), 0);
   }
   finished_.clear();
 }
 
 void Flows::mark_changed(LinkId link) {
-  if (!std::exchange(channels_[link].changed, true)) changed_.push_back(link);
+  if (!std::exchange(shared_links_[link].changed, true)) changed_.push_back(link);
 }
 
 void Flows::arm(FlowId id) {
@@ -253,8 +254,8 @@ void Flows::arm(FlowId id) {
 
 std::vector<Bytes> Flows::carried() const {
   std::vector<Bytes> bytes;
-  for (LinkId link = 0; link < std::ssize(channels_); ++link) {
-    bytes.push_back(usages_[lanes_.stand_in(link)].carried * lanes_.sharers(link));
+  for (LinkId link = 0; link < std::ssize(shared_links_); ++link) {
+    bytes.push_back(traffic_[lanes_.stand_in(link)].carried * lanes_.sharers(link));
   }
   return bytes;
 }

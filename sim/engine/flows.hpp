@@ -1,9 +1,15 @@
-// Max-min fair sharing of links. Every flow's rate rises together until it meets its own ceiling or
-// a full link; no flow can then gain except at the cost of one that has no more.
+// Shares the links among flows, max-min fairly. A flow is one message on its route. Its ceiling is
+// the most that it can get: its own rate limit, or the capacity of its narrowest link. All rates
+// rise together, and each stops when it reaches its ceiling or one of its links is full. No flow
+// can then go faster without slowing a flow that is no faster than itself.
 //
-// A link whose flows' ceilings fit in it can never be full, so it ties no flows together. A flow on
-// such links alone runs at its ceiling with no solving. Otherwise only the flows joined to a change
-// through links that can be full are solved again, in sharing.cpp.
+// For example, link L has 100 GB/s and carries flows A, B and C. Link M has 40 GB/s and carries B
+// and D. A has a ceiling of 10 GB/s. As the rates rise, A stops at 10. M fills at 20, which stops B
+// and D. C rises until L is full, and gets 100 - 10 - 20 = 70.
+//
+// A link "can fill" only if the ceilings of its flows add up to more than its capacity. A flow that
+// crosses no such link runs at its ceiling, and needs no solving. When any other flow starts or
+// ends, sharing.cpp solves again only the flows connected to it through links that can fill.
 #pragma once
 
 #include <array>
@@ -21,7 +27,7 @@ using FlowId = std::int32_t;
 
 class Flows {
  public:
-  // Who is told when a flow ends.
+  // The ranks and the stream to notify when a flow ends.
   struct Ends {
     std::int32_t sender;
     std::int32_t receiver;
@@ -32,22 +38,25 @@ class Flows {
   Flows(const Topology& topology, const Lanes& lanes, const std::array<double, 3>& efficiency,
         EventQueue& events);
 
-  // Says that so many more flows will be opened, so that room for them is made in one step.
+  // Announces that this many more flows will be opened, so that memory is reserved for them at
+  // once.
   void expect(std::size_t flows) { expected_ += flows; }
 
   // The flow takes no bandwidth until its latency has passed.
   void open(Tick now, const Send& send, Ends ends);
-  // Instead, adds the send to a sum on each link of its route. Then opens those, and counts them.
+  // An alternative to open() for very many sends. add_to_sums() adds a send's bytes to a total on
+  // each link of its route. open_sums() then opens one flow for each total, and returns how many it
+  // opened.
   void add_to_sums(int sender, const Send& send);
   int open_sums(Tick now, Ends ends);
 
   void start(FlowId id);
-  // Ends the flow if its event still holds.
+  // Ends the flow. Returns false if the event is stale, because the flow's rate has changed since.
   bool finish(Tick now, FlowId id);
   [[nodiscard]] Ends ends(FlowId id) const { return ends_[id]; }
 
-  // A crowded exchange's flows lie all over memory, so loops ask for them this far ahead. GCC drops
-  // a call that only prefetches, unless it is inlined first.
+  // The flows of a large all-to-all lie all over memory, so loops prefetch this many flows ahead.
+  // The functions are inlined because GCC would drop a call that only prefetches.
   static constexpr std::size_t kAhead = 12;
   [[gnu::always_inline]] void prefetch_finish(FlowId id) const {
     prefetch(id);
@@ -57,7 +66,7 @@ class Flows {
 
   // Call after all the starts and finishes of a tick.
   void rebalance(Tick now) {
-    if (!untidy_.empty()) unlist_finished();
+    if (!links_to_clean_.empty()) unlist_finished();
     if (!changed_.empty()) solve(now);
   }
 
@@ -71,14 +80,14 @@ class Flows {
 
   static double per_tick(std::int64_t per_second) { return static_cast<double>(per_second) * 1e-9; }
 
-  // Two fit in a cache line, since a crowded exchange reads a million at every solve.
+  // Kept to half a cache line, since each solve of a large all-to-all reads a million flows.
   struct alignas(32) Flow {
     double remaining = 0;  // Bytes, as of `since`.
-    double rate = 0;       // Bytes a tick.
+    double rate = 0;       // Bytes per tick.
     Tick since = 0;
-    std::int64_t ceiling : 48 = 0;  // Whole bytes a second, so that sums of them are exact.
+    std::int64_t ceiling : 48 = 0;  // Whole bytes per second, so that sums are exact.
     std::uint16_t hops : 15 = 0;
-    bool armed : 1 = false;  // An event is queued for its end at this rate.
+    bool armed : 1 = false;  // An end event for the current rate is queued.
 
     [[nodiscard]] double left_at(Tick now) const {
       return std::max(0.0, remaining - rate * static_cast<double>(now - since));
@@ -89,7 +98,7 @@ class Flows {
     }
   };
 
-  // A ring sends to the same peer at every step, so a sender keeps its last route.
+  // A sender's last route. It is cached because a ring sends to the same peer at every ring step.
   struct LastPath {
     std::int32_t peer = -1;
     std::int32_t exit = 0;
@@ -98,35 +107,37 @@ class Flows {
     Route route;
   };
 
+  // The sends that add_to_sums() has put on one link.
   struct Sum {
     Bytes bytes;
     Tick delay = 0;
-    double seconds = 0;  // That its slowest send needs at its own limit.
+    double seconds = 0;  // The time that the slowest of its sends needs at its own rate limit.
   };
 
-  // All that a flow with its links to itself touches of one.
-  struct Usage {
+  // The part of a link's state that every flow updates. A flow that shares no link needs only this.
+  struct LinkTraffic {
     Bytes carried;
     std::int32_t opened = 0;  // Flows that have not finished.
-    // The only one, if that has all its links to itself. It needs no start event, and is not
-    // listed.
+    // The link's only flow, if that flow shares none of its links. Such a flow needs no start
+    // event, and is not listed in SharedLink::flows.
     FlowId alone = kNoFlow;
   };
 
-  struct Channel {
+  // The part of a link's state that the solver uses.
+  struct SharedLink {
     std::int64_t capacity = 0;
     std::int64_t demand = 0;                   // The sum of the listed flows' ceilings.
-    std::int64_t lowest_ceiling = kUnlimited;  // No listed flow's is lower.
-    std::int32_t flowing = 0;                  // Those listed that have not finished.
+    std::int64_t lowest_ceiling = kUnlimited;  // At most the lowest ceiling of a listed flow.
+    std::int32_t flowing = 0;                  // Listed flows that have not finished.
     bool changed = false;
-    bool is_bottleneck = false;  // Of some flow, at the last solve.
-    bool untidy = false;         // Finished flows are still listed.
+    bool is_bottleneck = false;   // It limited some flow at the last solve.
+    bool lists_finished = false;  // `flows` still holds finished flows.
     std::vector<FlowId> flows;
 
     [[nodiscard]] bool can_fill() const { return demand > capacity; }
   };
 
-  // What a solve has not yet given out of a link.
+  // During a solve: a link's unassigned capacity, and how many of its flows have no rate yet.
   struct Spare {
     double rate = 0;
     std::int64_t unsolved = 0;
@@ -147,7 +158,7 @@ class Flows {
                std::int64_t ceiling, Ends ends);
   FlowId new_flow();
   [[gnu::noinline]] void make_room();
-  [[gnu::noinline]] void end_solitude(Tick now, FlowId id);
+  [[gnu::noinline]] void start_sharing(Tick now, FlowId id);
   bool enlist(FlowId id);
   [[gnu::noinline]] void unlist_finished();
   void mark_changed(LinkId link);
@@ -155,39 +166,39 @@ class Flows {
 
   [[gnu::noinline]] void solve(Tick now);
   void gather();
-  void reach_from(const Channel& channel);
+  void reach_from(const SharedLink& shared);
   void reach_all();
   void fill(Tick now);
-  bool cap(Tick now, const Channel& channel, double share);
-  void saturate(Tick now, const Channel& channel, double share);
+  bool cap(Tick now, const SharedLink& shared, double share);
+  void saturate(Tick now, const SharedLink& shared, double share);
   void fix_rate(Tick now, FlowId id, double rate);
 
   const Lanes& lanes_;
   Router router_;
   EventQueue& events_;
   std::vector<Bandwidth> capacities_;
-  std::vector<Channel> channels_;
-  std::vector<Usage> usages_;
+  std::vector<SharedLink> shared_links_;
+  std::vector<LinkTraffic> traffic_;
   std::vector<Spare> spares_;
   std::vector<LastPath> last_paths_;  // Two for each sender, for even and odd streams.
 
-  std::vector<Sum> sums_;  // By link.
+  std::vector<Sum> sums_;  // Indexed by LinkId.
   std::vector<LinkId> summed_;
 
-  // These four are by flow.
+  // These four are indexed by FlowId.
   std::vector<Flow> flows_;
   std::vector<Ends> ends_;
-  std::vector<std::uint32_t> solved_in_;  // The last solve that gave it a rate, or kFinished.
-  std::vector<LinkId> links_;             // `most_hops_` places for each.
+  std::vector<std::uint32_t> solved_in_;  // The last solve that set its rate, or kFinished.
+  std::vector<LinkId> links_;             // The routes, with `most_hops_` slots for each flow.
   std::size_t most_hops_ = 0;
   std::size_t expected_ = 0;
   std::vector<FlowId> unused_;
-  std::vector<FlowId> finished_;  // Still listed on an untidy link, so not yet reusable.
-  std::vector<LinkId> untidy_;
+  std::vector<FlowId> finished_;  // Still listed on some link, so their ids cannot be reused yet.
+  std::vector<LinkId> links_to_clean_;
 
   std::uint32_t solves_ = 0;
   int fillable_ = 0;   // Links that can fill.
-  int unreached_ = 0;  // Those of them that the solve has not yet taken in.
+  int unreached_ = 0;  // Links that can fill, and that the current solve has not reached.
   std::vector<LinkId> changed_;
   std::vector<FlowId> unsolved_;
   std::vector<std::pair<double, LinkId>> shares_;

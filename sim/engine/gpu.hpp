@@ -1,9 +1,11 @@
 // How long a kernel takes on its GPU.
 //
-//   work     = (duration - boost that the power in hand pays for) / speed
+//   time     = (duration - power credit spent) x slowdown / the GPU's speed
 //   slowdown = 1 + sm_share x SMs held / SMs left + memory_share x transfers' memory load
 //
-// The slowdown holds from one change of the transfers beside the kernel to the next.
+// A kernel's duration is its time at the sustained clock, under the power limit. An idle GPU earns
+// power credit, measured in ticks, and a kernel spends up to its `boost` of that to end sooner. The
+// slowdown is recomputed whenever the transfers beside the kernel change.
 #pragma once
 
 #include <algorithm>
@@ -14,15 +16,15 @@
 namespace ringcast {
 
 struct GpuState {
-  IssuedTask* kernel = nullptr;             // That is running.
-  Activity activity = Activity::attention;  // These two are its own.
+  IssuedTask* kernel = nullptr;             // The running kernel, if any.
+  Activity activity = Activity::attention;  // This and `persistent` are copied from that kernel.
   bool persistent = false;
   std::int32_t held_sms = 0;
   float memory_load = 0;
-  Tick kernel_end = 0;  // Or when the last one ended.
+  Tick kernel_end = 0;  // When the running kernel will end, or when the last one ended.
   double slowdown = 1;
   double speed = 1;
-  double power = 0;  // Ticks of boost in hand.
+  double power = 0;  // The power credit, in ticks.
 
   [[nodiscard]] bool admits(const Task& task) const {
     return kernel == nullptr || (task.is_transfer() && task.urgent && !persistent);
@@ -34,7 +36,7 @@ struct GpuState {
     activity = issued.task.activity;
     persistent = issued.task.persistent;
     kernel_end = now + issued.task.duration;
-    slowdown = 0;  // Not yet paced.
+    slowdown = 0;  // Tells pace() that the kernel is new.
     if (options.power_recovery == 0) return;
     power = std::min(power + idle * options.power_recovery, options.power_reserve.count() * 1e9);
     const double saved = std::min(power, static_cast<double>(issued.task.boost));
@@ -42,7 +44,7 @@ struct GpuState {
     kernel_end -= static_cast<Tick>(std::max(saved, 0.0));
   }
 
-  // Stretches what is left of the kernel if the transfers beside it have changed, and says so.
+  // Rescales the kernel's remaining time if its slowdown has changed. Returns whether it has.
   bool pace(Tick now, int sms) {
     double wanted = 1;
     if (held_sms > 0) {

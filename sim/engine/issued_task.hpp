@@ -1,3 +1,4 @@
+// The engine's record of an unfinished task, and the pool that these records come from.
 #pragma once
 
 #include <array>
@@ -9,11 +10,11 @@
 
 namespace ringcast {
 
-// A task from its issue to its end. A posted transfer's `sms` and `memory_share` are what it still
-// holds.
+// A task from its issue to its end. Once a transfer is posted, its `sms` and `memory_share` count
+// only what it has not yet freed.
 struct alignas(64) IssuedTask {
-  IssuedTask* next = nullptr;  // On its stream, or among the unused.
-  Tick begin = 0;              // When the host issued it, until it starts.
+  IssuedTask* next = nullptr;  // The next task on its stream, or in the pool's free list.
+  Tick begin = 0;              // When the host issued it; once it has started, its start time.
   std::uint32_t batch = 0;
   std::int32_t open = 0;  // Messages still to arrive.
   Task task;
@@ -27,8 +28,8 @@ struct alignas(64) IssuedTask {
   }
 };
 
-// One rank's tasks, kept side by side. It hands out the one that ended last, which is still in the
-// cache.
+// Keeps one rank's tasks close together in memory. The record freed last is reused first, since it
+// is still in the cache.
 class TaskPool {
  public:
   using Store = std::deque<std::array<IssuedTask, 4>>;

@@ -1,3 +1,4 @@
+// The list in which a transfer's sends, or its receives, wait to be matched.
 #pragma once
 
 #include <algorithm>
@@ -11,11 +12,11 @@ namespace ringcast {
 // Marks a send or receive that has found its other end.
 inline constexpr Bytes kMatched{-1};
 
-// A transfer's sends or its receives, sorted by peer so that each finds its match.
+// Sorted by peer, so that a match is found quickly.
 template <class Message>
 class Messages {
  public:
-  // Takes the next `count` of `pending`.
+  // Copies `count` messages from `pending`, and moves `pending` past them.
   void assign(const Message*& pending, int count) {
     count_ = count;
     if (count == 1) one_ = *pending;
@@ -53,7 +54,8 @@ class Messages {
     Message* at = many_.get();
     Message* const end = at + count_;
     const auto is_before = [&](const Message& message) { return message.peer < peer; };
-    // An all-to-all lists every rank but its own, so a peer is at its own number or just before.
+    // An all-to-all lists every rank but its own, so a peer's index can be guessed to within one.
+    // Try there before a binary search.
     Message* const near = at + std::clamp(peer - one_.peer - 2, 0, count_ - 2);
     at = is_before(*near) && (end - near == 2 || !is_before(near[2]))
              ? std::find_if_not(near + 1, end, is_before)
@@ -65,7 +67,7 @@ class Messages {
   }
 
   std::int32_t count_ = 0;
-  Message one_{};                    // Most transfers have no more. Of many, a copy of the first.
+  Message one_{};                    // The only message, as is usual, or else a copy of the first.
   std::unique_ptr<Message[]> many_;  // NOLINT(*-avoid-c-arrays)
 };
 

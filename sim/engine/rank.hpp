@@ -1,3 +1,5 @@
+// The engine's state for one rank: its streams, its GPU, and where its time went. The fields that
+// are read most often come first, so that they share cache lines.
 #pragma once
 
 #include <array>
@@ -8,10 +10,10 @@
 #include "sim/engine/gpu.hpp"
 #include "sim/engine/issued_task.hpp"
 
-// The engine's state for one rank. What every step reads comes first, to share cache lines.
 namespace ringcast {
 
-// A bit for each. Not a byte, since the compiler must take a store to one to change anything.
+// One bit for each stream. It is wider than a byte because a store to a byte may alias anything,
+// which makes the compiler reload other fields.
 using StreamSet = std::uint32_t;
 
 constexpr StreamSet only(Stream stream) { return 1U << stream; }
@@ -21,20 +23,20 @@ struct StreamState {
   IssuedTask* front = nullptr;
   IssuedTask* back = nullptr;
   std::uint32_t finished = 0;
-  std::uint32_t awaits = 0;  // The count of the front task's ticket, until that is reached.
-  std::int32_t arrived = 0;  // On a collective's first member: members that have posted.
-  StreamSet waiters = 0;     // Those whose front task's ticket is on this stream, and not reached.
+  std::uint32_t awaits = 0;  // The ticket count that the front task is waiting for.
+  std::int32_t arrived = 0;  // How many members have posted a collective that this rank leads.
+  StreamSet waiters = 0;     // The streams whose front task waits for a ticket of this stream.
 };
 
 struct alignas(64) RankState {
   std::int32_t rank = 0;
-  StreamSet ready = 0;   // The front task's ticket is reached, and it has not started.
-  StreamSet posted = 0;  // The front task is a transfer, and has started.
+  StreamSet ready = 0;   // Streams whose front task has its ticket and has not started.
+  StreamSet posted = 0;  // Streams whose front task is a transfer that has started.
   bool due = false;      // Listed to be advanced at this tick.
   bool exhausted = false;
   Activity activity = Activity::host;
-  Activity last_cause = Activity::host;  // Of the latest stretch of time.
-  bool was_flowing = false;              // During that stretch.
+  Activity last_cause = Activity::host;  // What the latest interval was counted as.
+  bool was_flowing = false;              // Whether a transfer was flowing during that interval.
   std::int32_t flowing = 0;
   std::uint32_t batches = 0;
 
@@ -99,7 +101,8 @@ struct alignas(64) RankState {
     }
   }
 
-  // Settles what the wait that `late` has just ended is put down to.
+  // Ends this rank's wait for the rank `late`, which has just posted. The wait counts as transfer
+  // if a transfer delayed `late`, and otherwise as waiting.
   void stop_waiting(Tick now, RankState& late) {
     if (activity != Activity::waiting) return;
     late.account(now, late.activity);

@@ -1,3 +1,4 @@
+// The states of all simulated ranks, and the list of those that may start a task at this tick.
 #pragma once
 
 #include <span>
@@ -8,11 +9,11 @@
 
 namespace ringcast {
 
-// The ranks that are simulated, each standing for its lanes.
+// Only the ranks of lane 0 have a state. Each stands for its neighbours in the other lanes.
 class Ranks {
  public:
   Ranks(const Topology& topology, const Lanes& lanes, const EngineOptions& options)
-      : lanes_(lanes), options_(options), ranks_(lanes.run_of(topology.gpus())) {
+      : lanes_(lanes), options_(options), ranks_(lanes.simulated_index(topology.gpus())) {
     for (int rank = 0; rank < topology.gpus(); rank += lanes_.count()) {
       at(rank).rank = rank;
       at(rank).gpu.power = options.rest.count() * options.power_recovery * 1e9;
@@ -22,7 +23,7 @@ class Ranks {
 
   std::span<RankState> all() { return ranks_; }
   // The state of the rank, or of the one that stands for it.
-  RankState& at(int rank) { return ranks_[lanes_.run_of(rank)]; }
+  RankState& at(int rank) { return ranks_[lanes_.simulated_index(rank)]; }
 
   // Lists a rank on which something may start at this tick.
   void mark_due(RankState& state) {
@@ -30,7 +31,7 @@ class Ranks {
   }
   template <class Advance>
   void for_each_due(Advance advance) {
-    for (std::size_t next = 0; next < due_.size(); ++next) {  // It grows meanwhile.
+    for (std::size_t next = 0; next < due_.size(); ++next) {  // `advance` may add to the list.
       if (next + 2 < due_.size()) due_[next + 2]->prefetch_fronts();
       due_[next]->due = false;
       advance(*due_[next]);
@@ -45,7 +46,7 @@ class Ranks {
     state.pool.give_back(issued);
   }
 
-  // Of every rank, simulated or not.
+  // Returns an outcome for every rank, simulated or not.
   [[gnu::noinline]] [[nodiscard]] std::vector<RankOutcome> outcomes() const {
     std::vector<RankOutcome> outcomes;
     for (const RankState& state : ranks_) {

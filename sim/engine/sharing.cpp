@@ -1,5 +1,14 @@
-// Progressive filling. The link with the lowest fair share is the next to fill, unless some of its
-// flows want less than that share; those stop at their ceilings, and the link is looked at again.
+// Solves for max-min fair rates by progressive filling. A link's fair share is its unassigned
+// capacity over its flows that have no rate yet. Take the link with the lowest fair share. If some
+// of its flows have ceilings no higher than that share, they get their ceilings, and the link goes
+// back in the queue. Otherwise all its remaining flows get the share. Repeat until no link is left.
+//
+// In the example of flows.hpp:
+//
+//   link  fair share    outcome
+//   M     40 / 2 = 20   B and D get 20, which leaves 80 of L
+//   L     80 / 2 = 40   A's ceiling is lower, so A gets 10
+//   L     70 / 1 = 70   C gets 70
 #include <algorithm>
 #include <functional>
 
@@ -12,39 +21,39 @@ namespace ringcast {
   gather();
   fill(now);
   for (const LinkId link : changed_) {
-    Channel& channel = channels_[link];
-    if (spares_[link].unsolved > 0) cap(now, channel, per_tick(kUnlimited));
-    channel.changed = false;
+    SharedLink& shared = shared_links_[link];
+    if (spares_[link].unsolved > 0) cap(now, shared, per_tick(kUnlimited));
+    shared.changed = false;
   }
   changed_.clear();
 }
 
-// Grows `changed_` to every link that the changes can reach.
+// Adds to `changed_` every link that can fill and that a chain of flows connects to a changed link.
 void Flows::gather() {
   unreached_ = fillable_;
-  for (const LinkId link : changed_) unreached_ -= channels_[link].can_fill() ? 1 : 0;
+  for (const LinkId link : changed_) unreached_ -= shared_links_[link].can_fill() ? 1 : 0;
   shares_.clear();
   std::size_t followed = 0;
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
   for (std::size_t next = 0; next < changed_.size(); ++next) {
     const LinkId link = changed_[next];
-    Channel& channel = channels_[link];
-    channel.is_bottleneck = false;
+    SharedLink& shared = shared_links_[link];
+    shared.is_bottleneck = false;
     if (unreached_ > 0) {
-      reach_from(channel);
-      followed += channel.flows.size();
-      // Taking in the few links that are left costs less than proving that no flow leads to them.
-      if (followed > channels_.size() && 2 * unreached_ <= fillable_) reach_all();
+      reach_from(shared);
+      followed += shared.flows.size();
+      // When few links are left, solving them all is cheaper than finding which are connected.
+      if (followed > shared_links_.size() && 2 * unreached_ <= fillable_) reach_all();
     }
-    spares_[link] = {per_tick(channel.capacity), channel.flowing};
-    if (channel.can_fill()) shares_.emplace_back(spares_[link].fair_share(), link);
+    spares_[link] = {per_tick(shared.capacity), shared.flowing};
+    if (shared.can_fill()) shares_.emplace_back(spares_[link].fair_share(), link);
   }
 }
 
-void Flows::reach_from(const Channel& channel) {
-  for (const FlowId id : channel.flows) {
+void Flows::reach_from(const SharedLink& shared) {
+  for (const FlowId id : shared.flows) {
     for (const LinkId link : links_of(id)) {
-      if (channels_[link].changed || !channels_[link].can_fill()) continue;
+      if (shared_links_[link].changed || !shared_links_[link].can_fill()) continue;
       mark_changed(link);
       --unreached_;
     }
@@ -52,13 +61,13 @@ void Flows::reach_from(const Channel& channel) {
 }
 
 void Flows::reach_all() {
-  for (LinkId link = 0; link < std::ssize(channels_); ++link) {
-    if (channels_[link].can_fill()) mark_changed(link);
+  for (LinkId link = 0; link < std::ssize(shared_links_); ++link) {
+    if (shared_links_[link].can_fill()) mark_changed(link);
   }
   unreached_ = 0;
 }
 
-// A link's fair share only grows, so a stale heap entry is simply put back.
+// A link's fair share only grows during a solve, so an outdated heap entry is just pushed again.
 void Flows::fill(Tick now) {
   std::make_heap(shares_.begin(), shares_.end(), std::greater{});
   while (!shares_.empty()) {
@@ -67,12 +76,12 @@ void Flows::fill(Tick now) {
     shares_.pop_back();
     const Spare& spare = spares_[link];
     if (spare.unsolved == 0) continue;
-    Channel& channel = channels_[link];
+    SharedLink& shared = shared_links_[link];
     const double share = spare.fair_share();
     const bool is_stale = share > listed * (1 + 1e-12);
-    if (!is_stale && (share < per_tick(channel.lowest_ceiling) || !cap(now, channel, share))) {
-      channel.is_bottleneck = true;
-      saturate(now, channel, share);
+    if (!is_stale && (share < per_tick(shared.lowest_ceiling) || !cap(now, shared, share))) {
+      shared.is_bottleneck = true;
+      saturate(now, shared, share);
     } else if (spare.unsolved > 0) {
       shares_.emplace_back(spare.fair_share(), link);
       std::push_heap(shares_.begin(), shares_.end(), std::greater{});
@@ -80,10 +89,11 @@ void Flows::fill(Tick now) {
   }
 }
 
-// Gives their ceilings to the flows that want no more than `share`, and says if there were any.
-bool Flows::cap(Tick now, const Channel& channel, double share) {
+// Runs each unsolved flow whose ceiling is at most `share` at that ceiling. Returns whether there
+// were any.
+bool Flows::cap(Tick now, const SharedLink& shared, double share) {
   bool any = false;
-  for (const FlowId id : channel.flows) {
+  for (const FlowId id : shared.flows) {
     if (solved_in_[id] == solves_ || per_tick(flows_[id].ceiling) > share) continue;
     fix_rate(now, id, per_tick(flows_[id].ceiling));
     arm(id);
@@ -92,14 +102,15 @@ bool Flows::cap(Tick now, const Channel& channel, double share) {
   return any;
 }
 
-// Only the first of a full link's flows to end need an event, since their end solves it again.
-void Flows::saturate(Tick now, const Channel& channel, double share) {
+// Gives `share` to each unsolved flow of a full link. Only the flows that will end first get an end
+// event, since the link is solved again when they end.
+void Flows::saturate(Tick now, const SharedLink& shared, double share) {
   double least = std::numeric_limits<double>::max();
   soonest_.clear();
-  // Listing them first lets the reads from memory overlap.
-  unsolved_.resize(channel.flows.size());
+  // Listing the unsolved flows first lets the next loop prefetch them.
+  unsolved_.resize(shared.flows.size());
   std::size_t count = 0;
-  for (const FlowId id : channel.flows) {
+  for (const FlowId id : shared.flows) {
     unsolved_[count] = id;
     count += solved_in_[id] == solves_ ? 0 : 1;
   }

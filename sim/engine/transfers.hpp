@@ -1,3 +1,5 @@
+// Matches posted exchanges and collectives with their peers, opens their flows, and ends each
+// transfer when its flows have arrived.
 #pragma once
 
 #include "sim/engine/flows.hpp"
@@ -5,7 +7,6 @@
 
 namespace ringcast {
 
-// Matches posted exchanges and collectives, opens their flows, and ends them when those arrive.
 class Transfers {
  public:
   Transfers(const Tick& now, const Lanes& lanes, Ranks& ranks, Flows& flows)

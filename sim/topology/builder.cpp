@@ -90,7 +90,7 @@ void TopologyBuilder::generate_nodes() {
   }
   for (int node = 0; node < nodes; ++node) {
     for (int rail = 0; rail < rails; ++rail) {
-      // The NIC's port carries the same traffic, so its slot matters only if it is the narrower.
+      // A NIC's PCIe slot carries the same traffic as its port, so it limits only if it is slower.
       attach(LinkKind::pcie, first_nic + node * rails + rail,
              switch_of(node, whole_groups(Index{rail} * node_size, rails)),
              pcie < cluster_.rail_bandwidth() ? pcie : Bandwidth{}, Seconds{});
@@ -108,7 +108,7 @@ void TopologyBuilder::generate_nodes() {
   if (rails > 0) generate_fabric(first_nic, nodes);
 }
 
-// The spine is one switch: traffic is taken to spread evenly over a leaf's real uplinks.
+// The spine is modelled as one switch, assuming that traffic spreads evenly over a leaf's uplinks.
 void TopologyBuilder::generate_fabric(DeviceId first_nic, int nodes) {
   const int rails = cluster_.rails();
   const int leaves_per_group = cluster_.fabric == Fabric::rail ? rails : 1;
@@ -164,7 +164,8 @@ std::optional<DeviceId> TopologyBuilder::find_generated(const Setting& name) con
 }
 
 void TopologyBuilder::change_links(const LinkSpec& spec) {
-  // A well-formed name that is not there lies outside this job, and changes nothing in it.
+  // A valid name that matches no device is in a part of the cluster outside this job, and is
+  // ignored.
   const auto device = [&](const Setting& name) {
     const auto found = find_generated(name);
     const std::string kind =

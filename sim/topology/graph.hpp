@@ -1,10 +1,10 @@
+// Topology's Boost graph and its builder. They are kept out of topology.hpp to save compile time.
 #pragma once
 
 #include <boost/graph/adjacency_list.hpp>
 
 #include "sim/topology/topology.hpp"
 
-// Topology's own graph, kept out of its header for the sake of compile times.
 namespace ringcast {
 
 struct Topology::Graph {
@@ -13,7 +13,7 @@ struct Topology::Graph {
   };
   struct Edge {
     LinkId link;
-    double seconds;  // To carry a typical message, which is what routes minimise.
+    double seconds;  // The time to carry a typical message, which routing minimises.
   };
   boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS, Device, Edge> devices;
 };

@@ -8,8 +8,9 @@ namespace {
 
 constexpr DeviceId kUnused = -1;
 
-// Follows a flip of the GPUs up a generated topology's trees. Routes in a tree are unique, so they
-// map as the links do.
+// Works out where a flip of the GPUs takes each device and link of a generated topology, going up
+// its trees. A tree has one route for each pair, so if the links map onto equal ones, routes do
+// too.
 class Flip {
  public:
   explicit Flip(const Topology& topology)
@@ -19,7 +20,7 @@ class Flip {
     std::iota(links_.begin(), links_.end(), 0);
   }
 
-  // Where each link goes, if the flip is a symmetry.
+  // Returns the link that each link maps onto, or nothing if the flip is not a symmetry.
   std::optional<std::vector<LinkId>> of_bit(int bit) && {
     const Cluster& cluster = topology_.cluster();
     const bool has_nics = cluster.rails() > 0;
@@ -73,7 +74,7 @@ class Flip {
 Lanes::Lanes(const Topology& topology, int most)
     : stand_ins_(topology.links().size()), stood_for_(stand_ins_.size()) {
   std::iota(stand_ins_.begin(), stand_ins_.end(), 0);
-  // A written graph's routes break ties in no symmetric way.
+  // A written graph gets one lane, because its routing does not break ties symmetrically.
   for (; count() < most && topology.cluster().fabric != Fabric::graph; ++bits_) {
     const auto images = Flip(topology).of_bit(count());
     if (!images) break;

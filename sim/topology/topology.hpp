@@ -1,3 +1,4 @@
+// The network of one job as devices and links, and the routes between its GPUs.
 #pragma once
 
 #include <array>
@@ -21,12 +22,12 @@ struct Link {
   DeviceId from;
   DeviceId to;
   LinkKind kind;
-  Bandwidth bandwidth;  // 0 if it can never be the narrowest on a route, as a non-blocking spine.
+  Bandwidth bandwidth;  // 0 if it never limits a route, as on a non-blocking spine.
   Seconds latency;
 };
 
 struct Route {
-  boost::container::small_vector<LinkId, 6> links;  // Those that can limit it.
+  boost::container::small_vector<LinkId, 6> links;  // Only the links that can limit its rate.
   Seconds latency{};
 };
 
@@ -48,8 +49,8 @@ class Topology {
   [[nodiscard]] std::string device_name(DeviceId device) const;
   [[nodiscard]] std::string link_name(LinkId link) const;
 
-  // These three describe a generated topology's trees. A root's uplink is -1, and the link after an
-  // uplink leads back.
+  // These three describe a generated topology's trees. A root's uplink is -1. The link with the id
+  // after an uplink's is the same cable in the other direction.
   [[nodiscard]] DeviceId devices() const { return static_cast<DeviceId>(uplinks_[0].size()); }
   [[nodiscard]] LinkId uplink(LinkKind kind, DeviceId device) const {
     return uplinks_[static_cast<std::size_t>(kind)][device];
@@ -73,19 +74,18 @@ class Topology {
   // than its children.
   std::array<std::vector<LinkId>, 3> uplinks_;
   std::vector<DeviceId> nic_of_;
-  // Each GPU's way to its NIC and back, which every route between nodes has.
+  // Each GPU's route to its NIC and back, cached because every route between nodes includes them.
   std::vector<Route> to_nic_;
   std::vector<Route> from_nic_;
 };
 
-// Works routes out when they are asked for. It keeps what it searched, so each thread needs its
-// own.
+// Finds routes on demand. It caches its searches, so each thread needs its own Router.
 class Router {
  public:
   explicit Router(const Topology& topology) : topology_(topology) {}
 
-  // Between nodes, the data first crosses NVLink to `exit`, and leaves through that GPU's NIC.
-  // Only a generated fabric has routes in parts.
+  // Between nodes, the data first crosses NVLink to the GPU `exit`, and leaves through that GPU's
+  // NIC. `part` is ignored in a written graph.
   void find(int from, int to, int exit, Route& route, RoutePart part = RoutePart::whole);
 
  private:
