@@ -8,7 +8,7 @@
 namespace ringcast {
 namespace {
 
-// A path may hold two dots too, but not after a number.
+// ".." marks a range only after a number, since a path may contain it too.
 bool is_range(std::string_view item) {
   const std::size_t dots = item.find("..");
   return dots != std::string_view::npos && dots > 0 &&

@@ -14,12 +14,12 @@ struct Axis {
   std::vector<std::string> values;
 };
 
-// From "gpus=8,16,32". Each item may be a range: "8..64" doubles, "8..64:x4" multiplies, and
-// "8..64:+8" adds.
+// Parses text such as "gpus=8,16,32". Each item may be a range: "8..64" doubles, "8..64:x4"
+// multiplies, and "8..64:+8" adds.
 Axis parse_axis(std::string_view text);
 Axis make_axis(std::string_view key, const std::vector<std::string>& items);
 
-// Reads and writes the values of one key as numbers, in the unit of an example.
+// Converts one key's values between text and numbers. It writes in the unit of the example value.
 class Scale {
  public:
   // Refuses a key whose values are not amounts.

@@ -11,7 +11,8 @@ namespace {
 
 constexpr int kSpreadRanks = 5;
 
-// Messages of unequal size end one at a time, and the links are shared out again after each.
+// Estimates the engine's work for a transfer. Messages of unequal size end one at a time, and the
+// links are shared out again after each, so the work is quadratic.
 std::int64_t events_of(std::span<const Send> sends) {
   const auto differ = [](const Send& a, const Send& b) { return a.bytes != b.bytes; };
   const std::int64_t count = std::ssize(sends);
@@ -36,7 +37,7 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
   Section section;
   Batch batch;
   for (int pass = 0; pass < passes; ++pass) {
-    PassBound replay(pricer.engine_options(pass), cluster.gpu.sms, cluster.speed_of(rank));
+    PassBound chain(pricer.engine_options(pass), cluster.gpu.sms, cluster.speed_of(rank));
     while (program.next(section)) {
       batch.clear();
       pricer.price(rank, section, batch, bound.totals);
@@ -49,14 +50,14 @@ RankBound replay_rank(const Topology& topology, const Schedule& schedule, Pricer
         const Task& task = *next_task++;
         const auto* collective = std::get_if<Collective>(&operation.action);
         const bool mirrored = collective != nullptr && collective->kind == CollectiveKind::alltoall;
-        replay.add(
-            task, links.transfer(sends.first(task.sends), receives.first(task.receives), mirrored));
+        chain.add(task,
+                  links.transfer(sends.first(task.sends), receives.first(task.receives), mirrored));
         bound.events += events_of(sends.first(task.sends));
         sends = sends.subspan(task.sends);
         receives = receives.subspan(task.receives);
       }
     }
-    bound.ticks.at(pass) = std::max(replay.ticks(), links.end_phase() * (1 - 1e-6));
+    bound.ticks.at(pass) = std::max(chain.ticks(), links.end_phase() * (1 - 1e-6));
     if (pass == 0) bound.pairs = bound.totals.pairs;
     if (Seconds(bound.ticks[0] * 1e-9) > forward_limit) break;
   }
@@ -81,7 +82,8 @@ Bound lower_bound(const Machine& machine, const Topology& topology, const Job& j
     bound.is_past_limit = Seconds(ticks[0] * 1e-9) > forward_limit;
     return one.pairs;
   };
-  // The last rank sends out of its node, and has the most of a causal mask that is split unevenly.
+  // Start with the last rank, which is often the slowest: it sends out of its node, and has the
+  // most work when a causal mask is split unevenly.
   const int last = machine.gpus - 1;
   const double share = replay(last) * job.split.ring / schedule->mask().pairs();
   std::set<int> others;
@@ -89,7 +91,8 @@ Bound lower_bound(const Machine& machine, const Topology& topology, const Job& j
     for (int i = 0; i < kSpreadRanks; ++i)
       others.insert(machine.gpus * (2 * i + 1) / (2 * kSpreadRanks + 1));
   }
-  // Stripes of earlier ranks lose their diagonal, and with it the alignment of their tiles.
+  // In a striped layout rank 0 may be slower: its blocks lack the diagonal, so tiles are
+  // misaligned.
   if (job.split.layout == LayoutKind::striped) others.insert(0);
   const auto& speeds = machine.cluster.gpu_speeds;
   const auto slowest = std::min_element(speeds.begin(), speeds.lower_bound(last),
@@ -104,7 +107,7 @@ Bound lower_bound(const Machine& machine, const Topology& topology, const Job& j
 }
 
 Seconds compute_floor(const Machine& machine, const Job& job, double pairs, Pass which) {
-  // So many whole tiles that nothing else counts, in each variant of the kernel.
+  // Each variant of the kernel is priced on so many whole tiles that its fixed costs vanish.
   constexpr std::int64_t kBlocks = std::int64_t{1} << 28;
   const Tiling tiling = tiling_of(job.kernel, job.mask, job.shape);
 
@@ -129,7 +132,7 @@ Seconds compute_floor(const Machine& machine, const Job& job, double pairs, Pass
     }
     floor += all / static_cast<double>(kBlocks * kBlocks) * tiles * job.shape.heads;
   }
-  // Only a GPU that starts rested can spend more power than it saves.
+  // Only a GPU that starts with power credit can beat its sustained rate over a whole pass.
   const double gain =
       rest_before_pass(job.benchmark).count() > 0 ? machine.profile->at("gpu.burst_gain").value : 0;
   return floor * std::max(0.0, 1 - 1e-5 - gain) / (machine.gpus * fastest);

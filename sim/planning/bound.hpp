@@ -1,9 +1,9 @@
-// Times that a job cannot beat, found without simulating the cluster.
+// Lower bounds on a job's time, found without simulating the cluster.
 //
-// One rank's program is replayed as if every peer were always ready and no other rank used a link.
-// The pass then takes at least its longest chain of tasks (pass_bound.hpp), and at least the bytes
-// that it puts on any one link over that link's rate (link_bound.hpp). Peers and shared links only
-// add to this, and a job takes as long as its slowest rank.
+// One rank's program is walked as if every peer were always ready and no other rank used a link. A
+// pass then takes at least as long as its longest chain of tasks (pass_bound.hpp), and at least as
+// long as its busiest link needs for its bytes (link_bound.hpp). Late peers and shared links only
+// add time, and a job takes as long as its slowest rank.
 #pragma once
 
 #include "sim/scenario/scenario.hpp"
@@ -12,10 +12,10 @@
 namespace ringcast {
 
 struct Bound {
-  Seconds time{};  // Of both passes, or of the forward pass if that is past its limit.
+  Seconds time{};  // For both passes, or for the forward pass alone if `is_past_limit`.
   bool is_past_limit = false;
   Bytes peak_memory;
-  std::int64_t rank_events = 0;  // Tasks and messages of one rank: what simulating it costs.
+  std::int64_t rank_events = 0;  // One rank's tasks and messages, a measure of simulation cost.
   int ranks_replayed = 0;
 };
 
@@ -24,7 +24,8 @@ Bound lower_bound(const Machine& machine, const Topology& topology, const Job& j
                   const Pack& pack, WorkTables* shared = nullptr,
                   Seconds forward_limit = Seconds::max());
 
-// Weaker, and the same for every split: `pairs` shared out evenly, at the kernel's best rate.
+// A weaker bound that does not depend on the split: `pairs` shared evenly among the GPUs, at the
+// kernel's best rate.
 Seconds compute_floor(const Machine& machine, const Job& job, double pairs,
                       Pass which = Pass::total);
 

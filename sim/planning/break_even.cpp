@@ -28,7 +28,7 @@ class BreakEvenFinder {
         position_(position),
         scale_(axis.key, axis.values.front()) {}
 
-  // The legal points, from the lowest value up.
+  // Returns the curve's legal points, in rising order of the key.
   [[nodiscard]] Curve ordered(Curve curve) const {
     std::erase_if(curve, [](const SweepPoint* point) { return !point->prediction; });
     std::stable_sort(curve.begin(), curve.end(),
@@ -119,12 +119,14 @@ class BreakEvenFinder {
     return point.prediction ? std::optional(time_of(point)) : std::nullopt;
   }
 
-  // The value nearest to `failing` at which the test holds, as it does at `holding`.
+  // Bisects between a point where the test fails and one where it holds. Returns the value nearest
+  // to `failing` at which it holds.
   template <class Test>
   [[nodiscard]] std::string narrow(const SweepPoint& failing, const SweepPoint& holding,
                                    Test holds) const {
     std::string answer = text_of(holding);
-    // Lengths go in whole tiles. Other counts, such as gpus, are legal or fast only at some values.
+    // Lengths are narrowed in multiples of 1024. Other counts, such as gpus, are not narrowed,
+    // because only some of their values are legal or fast.
     const bool length = key_.find("tokens") != std::string::npos || key_ == "window";
     if (scale_.is_whole() && !length) return answer;
     double no = amount(failing);
@@ -150,7 +152,7 @@ class BreakEvenFinder {
   Scale scale_;
 };
 
-// The user's own spelling of the key's value, or else the cluster's or the default.
+// The key's value as the user wrote it, or else the cluster's value.
 std::string present_value(const Settings& settings, const std::vector<Axis>& axes,
                           const std::string& key) {
   if (const Setting* given = settings.find(key)) return given->text;
@@ -215,7 +217,8 @@ std::vector<BreakEven> find_break_even(const Settings& settings, const SweepOpti
   const bool is_resource = std::any_of(resources.begin(), resources.end(), [&](const KeyHelp& key) {
     return key.name == sweep.axes[axis].key;
   });
-  // A curve with itself asks where it levels off. Two are compared if they differ in one key.
+  // A curve paired with itself is checked for where it levels off. Two curves are checked for
+  // crossings if they differ in exactly one key.
   std::vector<std::pair<const Curve*, const Curve*>> questions;
   for (const Curve& curve : curves) {
     if (is_resource) questions.emplace_back(&curve, &curve);

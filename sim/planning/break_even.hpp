@@ -1,13 +1,13 @@
-// Where along one key of a sweep a curve levels off, and where two curves cross. The sweep's own
-// points bracket each place, and bisection narrows it to 1%.
+// Finds the value of one key at which a sweep's curve levels off, or two curves cross. The sweep's
+// own points bracket each value, and bisection narrows it to 1%.
 #pragma once
 
 #include "sim/planning/sweep.hpp"
 
 namespace ringcast {
 
-// The position of the key's axis. Unless it is varied already, it gets one from a 16th of the
-// scenario's value to 16 times it.
+// Returns the index of the key's axis. If the key is not varied yet, adds an axis that runs from a
+// 16th of the scenario's value to 16 times that value.
 std::size_t add_break_even_axis(const Settings& settings, std::string_view key,
                                 std::vector<Axis>& axes);
 

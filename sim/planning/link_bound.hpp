@@ -1,3 +1,5 @@
+// A lower bound on the time of one rank's transfers, in ticks, assuming that no other rank uses the
+// links. Each link needs at least its bytes over its bandwidth.
 #pragma once
 
 #include <algorithm>
@@ -14,13 +16,13 @@ struct TransferTicks {
   double receiving = 0;
 };
 
-// The least time that one rank's transfers take, in ticks, with the links to itself.
 class LinkBound {
  public:
   LinkBound(const Topology& topology, const EngineOptions& options, int rank)
       : topology_(topology), options_(options), router_(topology), rank_(rank) {}
 
-  // If `mirrored`, each receive is held up at its sender as long as the send in its place is here.
+  // Bounds one transfer. If `mirrored`, as in an all-to-all, the i-th receive has the same start
+  // delay as the i-th send.
   TransferTicks transfer(std::span<const Send> sends, std::span<const Receive> receives,
                          bool mirrored) {
     double longest = 0;
@@ -41,7 +43,7 @@ class LinkBound {
     return {longest, busiest()};
   }
 
-  // Of the busiest link over the pass, which this ends.
+  // Returns the busiest link's total time in this phase, and resets the totals.
   double end_phase() {
     double most = 0;
     for (auto& [id, link] : links_) most = std::max(most, std::exchange(link.pass, 0));
@@ -85,8 +87,8 @@ class LinkBound {
     return path;
   }
 
-  // A message leaves by its sender's NIC or by the one on this rank's rail, so only the links that
-  // both routes take are certain.
+  // An incoming message may leave through its sender's NIC, or through the NIC on this rank's rail.
+  // Only the links that both routes cross are certain to carry it.
   void keep_certain_links(int peer, Route& route) {
     const Cluster& cluster = topology_.cluster();
     const int on_rail = peer - peer % cluster.gpus_per_node + rank_ % cluster.gpus_per_node;

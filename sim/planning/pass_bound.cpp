@@ -50,7 +50,7 @@ double PassBound::longest_chain(Weights weights) const {
   std::vector<End> ends(links_.size());
   const auto end_of = [&](int place) { return place == kNone ? End{} : ends[place]; };
   double longest = 0;
-  double all_kernels = 0;  // A GPU runs one at a time, so they form a chain too.
+  double all_kernels = 0;  // A GPU runs one kernel at a time, so all kernels form a chain too.
   for (int place = 0; place < std::ssize(links_); ++place) {
     const Link& link = links_[place];
     const Task& task = link.task;
@@ -83,11 +83,11 @@ double PassBound::kernel_ticks(const Task& kernel, Weights weights) const {
   return static_cast<double>(kernel.duration - gain) / speed_ - kRounding;
 }
 
-// Rule 2, for the kernels from the one after which `transfer` starts up to `last`.
+// Rule 2 of pass_bound.hpp, for the kernels after the task that `transfer` waits for, up to `last`.
 double PassBound::ticks_beside(const Link& transfer, int last, Weights weights) const {
   const double held = std::min(transfer.task.sms, sms_ - 1);
   double kernels = 0;
-  double lost = held > 0 ? weights.idle : 0;  // Of each tick of the transfer, at least.
+  double lost = held > 0 ? weights.idle : 0;  // The least delay per tick of the transfer.
   for (int place = last; place != transfer.awaited; place = links_[place].previous) {
     const Task& task = links_[place].task;
     if (task.kind != TaskKind::kernel) continue;
@@ -96,7 +96,7 @@ double PassBound::ticks_beside(const Link& transfer, int last, Weights weights) 
         task.sm_share * held / (sms_ - held) + task.memory_share * transfer.task.memory_share;
     lost = std::min(lost, slowdown / (1 + slowdown));
   }
-  // A send and a receive with SMs of their own give some back as soon as one is done.
+  // If the send and the receive hold separate SMs, the full slowdown lasts only until one is done.
   const auto [shorter, longer] =
       std::minmax(transfer.transfer.sending, transfer.transfer.receiving);
   return kernels + lost * (transfer.task.send_sms > 0 ? shorter : longer) - kRounding;

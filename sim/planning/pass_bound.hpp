@@ -1,18 +1,18 @@
-// A lower bound on one rank's pass: its longest chain of tasks. A task starts after
+// A lower bound on the time of one rank's pass: the length of its longest chain of tasks.
 //
-//   1. the task before it on its stream, the task that its ticket names, and its launch by the
-//   host;
-//   2. if it waits for a transfer that its own stream started: that start, plus the kernels k in
-//      between, plus x s / (1 + s). For the x that the transfer lasts, those kernels run at least
-//      1 + s times slower, or not at all.
+//   1. A task starts after the task before it on its stream, after the task that its ticket names,
+//      and after the host has launched it.
+//   2. Suppose that a stream starts a transfer of length x, runs kernels that take k alone, and
+//      then waits for the transfer. While the transfer lasts, those kernels run at least 1 + s
+//      times slower, or not at all. So the wait ends at least k + x * s / (1 + s) after the start.
 //
-// Kernels also gain time from power in hand (sim/engine/gpu.hpp). Two chains allow for that, and
-// the longer one counts:
+// Kernels also run faster by spending power credit (sim/engine/gpu.hpp). Two versions of the chain
+// allow for that. Each is a lower bound, so the longer one is used:
 //
 //   boosted    Every kernel gains its whole boost.
-//   sustained  No kernel gains anything. Instead an idle tick counts as 1 - r, since it earns r for
-//              a later kernel, and the power earned in other ways comes off the total. After the
-//              last kernel that could spend power, an idle tick counts in full.
+//   sustained  No kernel gains anything. Instead an idle tick counts as 1 - r, since it earns r
+//              ticks of credit, and credit earned in other ways is subtracted from the total. After
+//              the last kernel that could spend credit, an idle tick counts in full.
 #pragma once
 
 #include <array>
@@ -35,11 +35,11 @@ class PassBound {
  private:
   static constexpr int kNone = -1;
 
-  // Other tasks are named by their place in the order of issue.
+  // One task of the chain. It refers to other tasks by their index in the order of issue.
   struct Link {
     Task task;
     TransferTicks transfer;
-    int previous;  // On its stream.
+    int previous;  // The task before it on its stream.
     int awaited;
     double launched;
   };

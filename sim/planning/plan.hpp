@@ -1,3 +1,4 @@
+// Answers `ringcast plan`: the fastest split, the longest sequence, or the fewest GPUs.
 #pragma once
 
 #include "sim/planning/search.hpp"
@@ -12,28 +13,30 @@ struct PlanOptions {
   bool runners_up = true;
   bool longest = false;
   std::optional<Seconds> target;
-  int max_gpus = 1024;  // That `target` may use.
+  int max_gpus = 1024;  // The most GPUs that `target` may use.
   int threads = 0;
-  Progress progress;  // Of the sizes that `target` tries, or else of the splits.
+  Progress progress;  // Counts the job sizes that `target` tries, or else the splits.
 
-  // Takes its own keys out of the settings, and leaves the scenario's.
+  // Removes the planning options from `settings`, which leaves the scenario's keys.
   static PlanOptions take_from(Settings& settings);
 };
 
 struct Plan {
   Search search;
-  std::optional<StepEstimate> step;  // Of the first choice.
+  std::optional<StepEstimate> step;  // The training step of the best plan.
   Bytes memory_limit;                // For attention, on one GPU.
-  std::string answer;                // To `longest` or `target`, in a sentence.
+  std::string answer;                // The answer to `longest` or `target`, in a sentence.
   std::vector<std::string> notes;
 
-  // Whether it could well be as fast as the first choice. Errors that the two share cancel.
+  // Whether `other` is within the prediction's error of the best plan. Errors that both share
+  // cancel.
   [[nodiscard]] bool is_tied(const Prediction& other) const;
-  // The step's time, or without one the layer's.
+  // The training step's time if there is one, or else the layer's.
   [[nodiscard]] Seconds time() const { return step ? step->time : search.plans.front().total.time; }
 };
 
-// The value `any` frees a planned key that a scenario file sets.
+// If a key that the planner chooses has the value `any`, the planner is free to choose it, even
+// though a scenario file sets it.
 Plan make_plan(const Settings& settings, const PlanOptions& options = {});
 
 Json to_json(const Plan& plan);

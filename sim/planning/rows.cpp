@@ -13,7 +13,7 @@ Json typed_value(const std::string& text) {
     return error == std::errc{} && rest == text.data() + text.size();
   };
   if (std::int64_t whole = 0; is_all(whole)) return whole;
-  // Only if nothing is lost: 2.20 is a version, not 2.2.
+  // Convert only if the number prints back the same: "2.20" is a version, and must not become 2.2.
   if (double real = 0; is_all(real) && std::isfinite(real) && fmt::format("{}", real) == text) {
     return real;
   }
@@ -59,7 +59,7 @@ Json row_of(const Prediction& prediction, const std::optional<StepEstimate>& ste
 std::string rows_as_csv(const Json& rows) {
   std::vector<std::string> columns;
   for (const Json& row : rows) {
-    // A field that earlier rows lack goes after its neighbour, and a reason goes last.
+    // A new column goes after the field that precedes it in this row. `reason` goes last.
     auto after = columns.begin();
     for (const auto& [name, value] : row.items()) {
       const auto known = std::find(columns.begin(), columns.end(), name);

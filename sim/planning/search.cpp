@@ -10,7 +10,8 @@
 namespace ringcast {
 namespace {
 
-// Counted in tasks and messages rather than in time, so that every machine lists the same plans.
+// The effort spent on runners-up is counted in tasks and messages rather than in seconds, so that
+// every machine lists the same plans.
 constexpr std::int64_t kRunnerUpEvents = 1'000'000;
 constexpr std::int64_t kEventsToWriteASchedule = 2000;
 constexpr std::size_t kRunnersUp = 10;
@@ -18,22 +19,22 @@ constexpr std::size_t kRunnersUp = 10;
 // What is known of one split so far.
 struct Contender {
   Candidate candidate;
-  std::vector<Seconds> pack_times;  // Lower bounds.
+  std::vector<Seconds> pack_times;  // A lower bound for each pack.
   Seconds time{};                   // Their mean.
   Seconds floor{};
   Seconds backward_floor_per_pair{};
-  std::size_t replayed = 0;  // Packs, from the first.
+  std::size_t bounded = 0;  // How many packs, from the first, have a single-rank bound.
   std::size_t simulated = 0;
   std::int64_t pack_events = 0;
   std::optional<Prediction> prediction;
   std::string obstacle;
 
   [[nodiscard]] bool is_open() const { return !prediction && obstacle.empty(); }
-  // As if the packs that are not yet replayed would rise as the others have.
+  // Estimates the time, assuming that the remaining packs' bounds will rise as the others have.
   [[nodiscard]] Seconds likely_time() const {
-    if (replayed == 0) return Seconds::max();
+    if (bounded == 0) return Seconds::max();
     return floor +
-           (time - floor) * static_cast<double>(pack_times.size()) / static_cast<double>(replayed);
+           (time - floor) * static_cast<double>(pack_times.size()) / static_cast<double>(bounded);
   }
   void raise(std::size_t pack, Seconds to) {
     pack_times[pack] = std::max(pack_times[pack], to);
@@ -87,7 +88,7 @@ class Searcher {
     } else if (options_.top == 0) {
       find_any();
     } else {
-      rank(options_.top, std::numeric_limits<std::int64_t>::max());
+      find_fastest(options_.top, std::numeric_limits<std::int64_t>::max());
       if (options_.runners_up) add_runners_up();
     }
   }
@@ -122,20 +123,21 @@ class Searcher {
     return lowest;
   }
 
-  void rank(std::size_t top, std::int64_t last_event) {
+  void find_fastest(std::size_t top, std::int64_t last_event) {
     while (Contender* next = lowest_open([](const Contender& c) { return c.time; })) {
       const auto ahead = std::count_if(contenders_.begin(), contenders_.end(), [&](const auto& c) {
         return c.prediction && c.time <= next->time;
       });
       if (std::cmp_greater_equal(ahead, top) || next->time > time_limit_) return;
       report_progress();
-      if (next->replayed < packs()) {
+      if (next->bounded < packs()) {
         if (events_ > last_event) return;
-        replay(*next);
+        bound_next_pack(*next);
         continue;
       }
       if (events_ + events_to_finish(*next) > last_event) return;
-      // A split that is likely to place is predicted at once; one that is not may soon drop out.
+      // Until enough plans are finished, predict a split in full. After that, simulate it one pack
+      // at a time, since its bound may soon rule it out.
       const bool likely_to_place = std::cmp_less(finished_, top);
       if (likely_to_place || next->simulated + 1 >= packs()) {
         finish_counted(*next);
@@ -148,7 +150,7 @@ class Searcher {
   void report_progress() const {
     if (!options_.progress) return;
     options_.progress(std::count_if(contenders_.begin(), contenders_.end(),
-                                    [](const Contender& c) { return c.replayed > 0; }),
+                                    [](const Contender& c) { return c.bounded > 0; }),
                       contenders_.size());
   }
 
@@ -163,25 +165,25 @@ class Searcher {
     };
     while (Contender* next = lowest_open(promise)) {
       if (!shown.insert(next->candidate.job.split.strategy).second) break;
-      if (next->replayed == 0) replay(*next);
+      if (next->bounded == 0) bound_next_pack(*next);
       if (next->is_open() && events_ + events_to_finish(*next) <= last_event) finish_counted(*next);
     }
-    rank(kRunnersUp, last_event);
-    // However large the job, there is a second plan to compare the first with.
+    find_fastest(kRunnersUp, last_event);
+    // Finish a second plan whatever it costs, so that the best one can be compared with something.
     Contender* second = lowest_open([](const Contender& c) { return c.likely_time(); });
     if (finished_ == 1 && second != nullptr) finish_counted(*second);
   }
 
   void find_any() {
-    // All are tried once, so that a caller learns which of them no longer fit.
+    // Bound every split once, so that the caller learns which of them do not fit.
     for (const Contender& contender : contenders_) {
-      if (contender.replayed == 0) replay(contender);
+      if (contender.bounded == 0) bound_next_pack(contender);
     }
     // A short ring is the quickest to simulate.
     const auto ring = [](const Contender& c) { return c.candidate.job.split.ring; };
     while (Contender* next = lowest_open(ring)) {
-      if (next->replayed < packs()) {
-        replay(*next);
+      if (next->bounded < packs()) {
+        bound_next_pack(*next);
       } else if (finish(*next, options_.threads); next->prediction) {
         return;
       }
@@ -201,21 +203,22 @@ class Searcher {
     return false;
   }
 
-  // Counting a layout's work costs more than a replay, so the splits that share it go together.
-  void replay(const Contender& first) {
-    const std::size_t pack = first.replayed;
+  // Counting a layout's work costs more than the bound itself, so all splits with the same layout
+  // are bounded together.
+  void bound_next_pack(const Contender& first) {
+    const std::size_t pack = first.bounded;
     WorkTables tables;
     for (Contender& other : contenders_) {
       const bool alike =
           &other == &first || lay_out_alike(other.candidate.job, first.candidate.job);
-      if (alike && other.is_open() && other.replayed == pack) replay_one(other, tables);
+      if (alike && other.is_open() && other.bounded == pack) bound_one(other, tables);
     }
   }
 
-  void replay_one(Contender& contender, WorkTables& tables) {
-    const std::size_t pack = contender.replayed++;
+  void bound_one(Contender& contender, WorkTables& tables) {
+    const std::size_t pack = contender.bounded++;
     const Seconds backward_floor = contender.backward_floor_per_pair * pairs_[pack];
-    // What this pack may take before the mean over packs is past the limit.
+    // The longest that this pack can take before the mean over packs passes the time limit.
     const Seconds allowed =
         contender.pack_times[pack] + (time_limit_ - contender.time) * static_cast<double>(packs());
     Bound bound = lower_bound(problem_.machine, topology_, contender.candidate.job,

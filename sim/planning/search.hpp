@@ -1,9 +1,9 @@
 // Best-first branch and bound over the legal splits.
 //
-// A split's time is a mean over packs, and each pack has a lower bound that can be raised twice:
-// from the compute floor to the replay of single ranks, and from that to the simulated time. The
-// split with the lowest mean is always the one worked on. When it is one that has been predicted in
-// full, no other can beat it, so the answer is that of an exhaustive search.
+// A split's time is a mean over packs. Each pack starts with the compute floor as its lower bound.
+// That is raised first to the single-rank bound (bound.hpp), and then to the simulated time. The
+// search always works on the split with the lowest mean. Once that split is fully predicted, no
+// other can beat it, so the answer is the same as an exhaustive search's.
 #pragma once
 
 #include "sim/planning/candidates.hpp"
@@ -20,10 +20,10 @@ struct SearchOptions {
   int threads = 0;
   bool repeats_forward = false;  // The time limit must cover a second forward pass.
   std::vector<Choices> excluded;
-  Progress progress;  // Of the splits that have been looked at.
+  Progress progress;  // Counts the splits that have been looked at.
 };
 
-// A split that was not simulated to the end, since it cannot take less than this.
+// A split that was ruled out by its lower bound, and so not simulated in full.
 struct Pruned {
   Choices choices;
   Seconds at_least{};
@@ -31,7 +31,7 @@ struct Pruned {
 
 struct Search {
   std::vector<Prediction> plans;  // Fastest first.
-  int ranked = 0;                 // So many of them are faster than every pruned split.
+  int ranked = 0;                 // How many of `plans` are known to beat every pruned split.
   std::vector<Rejection> rejected;
   std::vector<Pruned> pruned;
   int legal = 0;

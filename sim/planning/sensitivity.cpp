@@ -16,7 +16,8 @@ void double_links(Cluster& cluster, LinkKind kind) {
                              : std::vector{&cluster.nic_bandwidth}) {
     *rate = *rate * 2;
   }
-  // A written-out graph has only its own links. In a generated one they are faults, which stay.
+  // In a written graph, `links` is the network, so it doubles too. In a generated fabric, `links`
+  // lists faults, which keep their speed.
   for (LinkSpec& link : cluster.links) {
     const bool written = cluster.fabric == Fabric::graph && link.to && link.bandwidth;
     if (written && link.kind.value_or(LinkKind::network) == kind)

@@ -1,10 +1,11 @@
+// Answers `predict --explain`: what doubling each resource would gain, and what each link carries.
 #pragma once
 
 #include "sim/result/prediction.hpp"
 
 namespace ringcast {
 
-// Both passes, with one resource twice as fast and the same split.
+// The time of both passes with the same split, when one resource is twice as fast.
 struct Doubling {
   std::string resource;
   Seconds time{};
@@ -25,7 +26,7 @@ struct Sensitivity {
 
 Sensitivity find_sensitivity(const Prediction& prediction);
 
-// The groups that carry anything, the busiest first. The vectors are by LinkId.
+// Returns the groups that carry traffic, the busiest first. The vectors are indexed by LinkId.
 std::vector<LinkGroup> group_links(const Topology& topology, const std::vector<Bytes>& carried,
                                    const std::vector<Bandwidth>& capacities, Seconds time);
 

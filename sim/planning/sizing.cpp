@@ -9,7 +9,8 @@ namespace {
 
 constexpr Index kLengthResolution = 128;
 
-// The reason that says most about why nothing can run: memory, or else the first rule broken.
+// Picks the most useful reason why nothing can run: memory if any split is legal, or else the first
+// rule that was broken.
 std::string main_obstacle(const Search& search, const Scenario& problem) {
   std::string reason = search.rejected.at(search.legal > 0 ? search.rejected.size() - 1 : 0).reason;
   if (search.legal > 0 && problem.training) {
@@ -21,14 +22,14 @@ std::string main_obstacle(const Search& search, const Scenario& problem) {
   return reason;
 }
 
-// The search holds the full layers to the limit, but a model's window layers may need more.
+// The search checks only the main layers against the memory limit. Window layers may need more.
 std::optional<std::string> window_obstacle(const std::optional<StepEstimate>& step, Bytes limit) {
   if (!step || step->attention_memory <= limit) return std::nullopt;
   return fmt::format("the window layers need {} on a GPU, and may use {}",
                      describe(step->attention_memory), describe(limit));
 }
 
-// Written documents give a length even where `tokens` does not.
+// Refuses a scenario whose listed documents fix the length, even with `tokens` removed.
 void refuse_fixed_length(Settings settings) {
   settings.erase("tokens");
   try {
@@ -61,7 +62,8 @@ class TargetTest {
     try {
       return is_met_in(resolve_problem(settings_));
     } catch (const InputError& refusal) {
-      // Such as a slow GPU that so small a job lacks. What every size refuses is thrown at the end.
+      // This size may be illegal, for example because it lacks a GPU that `slow_gpus` names. The
+      // error is thrown later only if every size is refused.
       refusal_ = refusal.what();
       return false;
     }
@@ -127,9 +129,10 @@ Bytes attention_memory_limit(const Scenario& problem, double headroom) {
 
 Index longest_tokens(const Settings& settings, const PlanOptions& options) {
   refuse_fixed_length(settings);
-  // Lengths that every layout splits without padding.
+  // Every layout splits a multiple of this length without padding.
   const Index unit = std::lcm<Index>(1024, Index{2} * resolve_machine(settings).gpus);
-  // What does not fit at a length that others do is never tried again: the search only goes up.
+  // Once some split fits at a length, only longer lengths are tried. The splits that did not fit
+  // there can therefore be skipped.
   std::vector<Choices> excluded;
   const auto obstacle = [&](Index units) -> std::optional<std::string> {
     Settings trial = settings;
@@ -151,7 +154,7 @@ Index longest_tokens(const Settings& settings, const PlanOptions& options) {
   Index fitting = 1;
   Index failing = limits::kTokens / unit + 1;
   while (failing - fitting > std::max<Index>(1, fitting / kLengthResolution)) {
-    // Lengths far past the answer would be the slowest to try.
+    // At most double the length, since lengths far past the answer are the slowest to try.
     const Index middle = std::min(2 * fitting, (fitting + failing) / 2);
     try {
       (obstacle(middle) ? failing : fitting) = middle;

@@ -13,12 +13,12 @@ bool has_step(const Scenario& scenario) {
   return scenario.training && !scenario.training->layer_alone;
 }
 
-// The fastest split that leaves tokens on the ranks where the predicted layer has them.
+// Finds the fastest split of this layer that keeps each token on the rank where `main` has it.
 std::optional<Prediction> plan_layer(const Settings& layer, const Split& main, Bytes memory_limit) {
   const Settings settings = splits_beside(layer, main);
   const Scenario problem = resolve_problem(settings);
   SearchOptions options{memory_limit};
-  // A job has one set of all-to-all groups within its rings.
+  // A job that has both all-to-all groups and rings must use the same groups in every layer.
   const auto has_two_levels = [](const Split& split) {
     return split.ulysses > 1 && split.ring > 1;
   };
@@ -87,8 +87,7 @@ void add_layer_kinds(const Prediction& main, std::optional<Bytes> limit, StepEst
   }
 }
 
-// With sequence parallelism, each block of a layer gathers its input and scatters its
-// output.
+// With sequence parallelism, each block of a layer gathers its input and scatters its output.
 Seconds tensor_parallel_time(const Scenario& scenario) {
   const Training& training = *scenario.training;
   Machine group = scenario.machine;

@@ -12,9 +12,10 @@ namespace ringcast {
 // The layers that share one mask and one shape of heads.
 struct LayerKind {
   int layers = 0;
-  Reach reach = Reach::full;  // The model's, if there is one.
+  Reach reach = Reach::full;  // As the model describes it, if there is a model.
   Prediction prediction;
-  // Forward, for a window: what a rank with one contiguous shard needs from its neighbours.
+  // For a window layer: the forward bytes that a rank would need from its neighbours if its shard
+  // were contiguous.
   std::optional<Bytes> least_sent;
 };
 
@@ -28,7 +29,7 @@ struct StepEstimate {
   double gpu_hours_per_billion_tokens = 0;
 
   Bytes attention_memory;
-  Bytes state_memory;  // Likewise.
+  Bytes state_memory;  // This and the next are 0 if the user measured the memory outside attention.
   Bytes activation_memory;
   Bytes memory;
   bool fits = false;
@@ -41,13 +42,14 @@ struct StepEstimate {
   }
 };
 
-// Nothing if the scenario says nothing of a step. A model's other kinds of layer keep the predicted
-// layer's split where their library can run it; given a limit on memory, they are planned within
-// it. Throws an InputError if no split can run one of them.
+// Returns nothing if the scenario does not describe a training step. A model's other kinds of layer
+// keep the predicted layer's split if their library can run it. If `memory_limit` is given, each
+// kind gets the fastest split within it instead. Throws an InputError if no split can run some
+// kind.
 std::optional<StepEstimate> estimate_step(const Prediction& prediction,
                                           std::optional<Bytes> memory_limit = std::nullopt);
 
-// The layers that run the scenario's own mask, and a step's time outside attention.
+// The number of layers that run the scenario's own mask, and a step's time outside attention.
 int main_layers(const Scenario& problem);
 Seconds dense_time(const Scenario& problem);
 

@@ -62,7 +62,7 @@ double change_between(const SweepPoint& a, const SweepPoint& b) {
   return most;
 }
 
-// The prediction's own note on the key, if it has one, says why.
+// Explains why varying the key changed nothing, with a prediction's own note on it if there is one.
 std::string why_idle(const Sweep& sweep, const std::string& key) {
   for (const SweepPoint& point : sweep.points) {
     if (!point.prediction) continue;
@@ -100,7 +100,7 @@ bool is_said_in(const std::vector<std::string>& notes, const std::string& note) 
                      [&](const std::string& other) { return other.ends_with(note); });
 }
 
-// What every prediction notes is said once, for the whole sweep.
+// A note that every prediction has is given once, for the whole sweep.
 void note_what_all_share(Sweep& sweep) {
   std::optional<std::vector<std::string>> shared;
   for (const SweepPoint& point : sweep.points) {
@@ -169,7 +169,8 @@ SweepPoint evaluate_point(const Settings& settings, Choices values, bool replan,
     point.prediction.reset();
     point.reason = error.what();
   }
-  // The documents would be most of a long sweep's memory, and its results need only their count.
+  // Drop the documents, which would take most of a long sweep's memory. Results need only the
+  // number of packs.
   const auto forget_documents = [](Prediction& prediction) {
     for (Pack& pack : prediction.scenario.packs) pack = {};
   };

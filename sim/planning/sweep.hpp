@@ -1,3 +1,4 @@
+// Answers `ringcast sweep`: a prediction for every combination of the varied keys.
 #pragma once
 
 #include <functional>
@@ -13,7 +14,7 @@ struct SweepOptions {
   bool replan = false;     // Takes the best split at each point.
   std::string break_even;  // A key, or empty.
   int threads = 0;
-  Progress progress;  // Of the points.
+  Progress progress;  // Counts the points.
 };
 
 struct SweepPoint {
@@ -22,7 +23,7 @@ struct SweepPoint {
   std::optional<StepEstimate> step;
   std::string reason;  // Why there is no prediction.
 
-  // Those of its prediction and its step.
+  // The notes of its prediction and of its training step.
   [[nodiscard]] std::vector<std::string> notes() const;
 };
 
@@ -44,13 +45,13 @@ struct Sweep {
   std::vector<BreakEven> break_even;
   std::vector<std::string> notes;
 
-  // Those of a point's notes that are not already among the sweep's.
+  // The point's notes that are not already among the sweep's.
   [[nodiscard]] std::vector<std::string> own_notes(const SweepPoint& point) const;
   // The points along one axis, for each setting of the others.
   [[nodiscard]] std::vector<std::vector<const SweepPoint*>> curves(std::size_t axis) const;
 };
 
-// An illegal point records its reason. Only a fault that all points share is thrown.
+// An illegal point records its reason. An error is thrown only if every point has the same one.
 Sweep run_sweep(const Settings& settings, const SweepOptions& options);
 SweepPoint evaluate_point(const Settings& settings, Choices values, bool replan, int threads);
 
