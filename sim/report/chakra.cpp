@@ -72,7 +72,7 @@ void add_attribute(Protobuf& node, std::string_view name, AttributeField type, s
 
 struct KernelLoad {
   double flops;
-  Bytes traffic;  // Read and written, if each tensor is passed over once.
+  Bytes traffic;  // Bytes read and written, counting each tensor once.
 };
 
 Bytes bytes_of(const TokenSet& tokens, std::initializer_list<View> views) {
@@ -81,7 +81,8 @@ Bytes bytes_of(const TokenSet& tokens, std::initializer_list<View> views) {
   return all;
 }
 
-// The roofline divides by a kernel's rate, so a copy counts one operation for each element written.
+// ASTRA-sim's roofline cannot price a kernel without FLOPs, so a copy counts one for each element
+// that it writes.
 KernelLoad copy_load(const TokenSet& tokens, const View& written, Bytes besides) {
   const Bytes size = bytes_of(tokens, {written});
   return {static_cast<double>(size.value) / size_of(written.type), size + besides};
@@ -124,7 +125,7 @@ KernelLoad load_of(const Action& action, const Job& job) {
     return {expand->flops().value, expand->traffic()};
   if (const auto* matmul = std::get_if<Matmul>(&action))
     return {matmul->flops().value, matmul->traffic()};
-  return {0, Bytes{1}};  // A delay. ASTRA-sim takes a kernel of no size for a broken one.
+  return {0, Bytes{1}};  // A delay. ASTRA-sim treats a kernel of size 0 as invalid.
 }
 
 class RankTrace {
@@ -187,7 +188,7 @@ class RankTrace {
     add_attribute(node, "comm_src", kInt32, type == kSend ? rank_ : peer);
     add_attribute(node, "comm_dst", kInt32, type == kSend ? peer : rank_);
     add_attribute(node, "comm_size", kInt64, size.value);
-    // Both ends count the messages of a stream, so each gets a tag of its own.
+    // Sender and receiver both number a stream's messages, which gives each message its own tag.
     add_attribute(node, "comm_tag", kInt32, messages_[{type, peer, stream}]++ * kStreams + stream);
     return finish(node);
   }
@@ -207,7 +208,8 @@ class RankTrace {
     return finish(node);
   }
 
-  // One node that ends when all of these have. On the CPU it never queues behind a kernel.
+  // Returns a node that ends when all of `nodes` have. It is a CPU node, so that it never queues
+  // behind a kernel.
   Id join(const Ids& nodes) {
     return nodes.size() == 1 ? nodes[0] : finish(start_node("join", kCompute, nodes, true));
   }

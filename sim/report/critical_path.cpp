@@ -10,7 +10,8 @@ struct Located {
   const RecordedEvent* event;
 };
 
-// The n-th message or collective of one side meets the n-th of the other.
+// Matches transfers across ranks. The n-th send to a peer on a stream matches that peer's n-th
+// receive, and collectives match likewise.
 class Rendezvous {
  public:
   explicit Rendezvous(const RecordedPass& pass) : pass_(pass) {
@@ -26,7 +27,7 @@ class Rendezvous {
     }
   }
 
-  // Of the transfer and those that it meets, the one that was posted last.
+  // Returns whichever was posted last: this transfer, or one that it is matched with.
   [[nodiscard]] Located last_posted(Located own) const {
     const RecordedEvent& event = *own.event;
     const Stream stream = event.ticket.stream;
@@ -39,10 +40,11 @@ class Rendezvous {
       if (met->begin > last.event->begin && met->begin < event.end) last = {peer, met};
     };
     for (const int to : event.sends_to) {
-      meet(sends_.at({own.rank, to, stream}), to, receives_, Channel{to, own.rank, stream});
+      meet(sends_.at({own.rank, to, stream}), to, receives_, MessageKey{to, own.rank, stream});
     }
     for (const int from : event.receives_from) {
-      meet(receives_.at({own.rank, from, stream}), from, sends_, Channel{from, own.rank, stream});
+      meet(receives_.at({own.rank, from, stream}), from, sends_,
+           MessageKey{from, own.rank, stream});
     }
     if (event.kind != TaskKind::collective) return last;
     const Events& mine = calls_.at({own.rank, event.members, stream});
@@ -53,16 +55,17 @@ class Rendezvous {
   }
 
  private:
-  using Events = std::vector<const RecordedEvent*>;  // Of one rank, so in order of address too.
-  using Channel = std::tuple<int, int, Stream>;
+  // One rank's events, so addresses rise in the order of issue.
+  using Events = std::vector<const RecordedEvent*>;
+  using MessageKey = std::tuple<int, int, Stream>;
 
   const RecordedPass& pass_;
-  std::map<Channel, Events> sends_;
-  std::map<Channel, Events> receives_;
+  std::map<MessageKey, Events> sends_;
+  std::map<MessageKey, Events> receives_;
   std::map<std::tuple<int, Group, Stream>, Events> calls_;
 };
 
-// What ended last of all that the event could have waited for on its own rank.
+// Among the events of its own rank that this event could have waited for, returns the last to end.
 const RecordedEvent* holder_of(const RecordedEvent& event, const RecordedRank& rank) {
   const RecordedEvent* latest = nullptr;
   const auto consider = [&](const RecordedEvent& other) {
@@ -71,7 +74,7 @@ const RecordedEvent* holder_of(const RecordedEvent& event, const RecordedRank& r
   for (const Ticket ticket : {event.after, Ticket{event.ticket.stream, event.ticket.count - 1}}) {
     if (rank.has(ticket)) consider(rank.at(ticket));
   }
-  // A kernel of another stream that left the GPU just as this one started.
+  // It may also have waited for the GPU: look for a kernel that ended just as it started.
   for (const std::vector<std::size_t>& places : rank.places) {
     const auto found = std::partition_point(places.begin(), places.end(), [&](std::size_t place) {
       return rank.events[place].end < event.begin;

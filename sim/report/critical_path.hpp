@@ -1,3 +1,4 @@
+// Finds the chain of operations that determined a simulated pass's time.
 #pragma once
 
 #include "sim/report/recording.hpp"
@@ -13,9 +14,9 @@ struct PathSegment {
   Tick end;
 };
 
-// Back from the last recorded operation through whatever held each one up, in order of time and
-// without gaps. It crosses to the peer that posted a transfer last, if that peer was recorded;
-// otherwise the wait for it counts as part of the transfer.
+// Traces back from the last recorded operation, through whatever each operation waited for. The
+// segments are returned in order of time, without gaps. At a transfer, the path crosses to the peer
+// that posted last, if that peer was recorded. Otherwise the wait counts as part of the transfer.
 std::vector<PathSegment> critical_path(const RecordedPass& pass);
 
 }  // namespace ringcast

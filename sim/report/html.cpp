@@ -29,7 +29,7 @@ class Legend {
   Json entries_ = Json::array();
 };
 
-// Lists of numbers, with each start given as its distance from the one before, keep the page small.
+// To keep the page small, events are flat lists of numbers, and each start is relative to the last.
 Json timeline_data(const RecordedPass& pass, Legend& legend) {
   Json ranks = Json::array();
   for (const auto& [rank, recorded] : pass.recorded) {
@@ -97,7 +97,7 @@ Json mask_data(const Schedule& schedule) {
           {"owners", picture.owners}};
 }
 
-// Keeps what the page draws of each prediction, and one copy of what they share.
+// Drops the fields that the page does not draw, and stores what the predictions share only once.
 void slim_predictions(Json& result, const char* list) {
   Json& evidence = result["evidence"] = Json::array();
   for (const Json& item : result[list]) {
@@ -139,7 +139,7 @@ std::string page(std::string_view command, std::string_view title, Json result) 
         "set RINGCAST_CHART_JS, and build it again");
   }
   const Json data{{"command", command}, {"title", title}, {"result", std::move(result)}};
-  // Without a "<", no text of the user's can end the script element.
+  // Escape "<", so that no text from the user can close the script element.
   std::string escaped;
   for (const char letter : data.dump(-1, ' ', false, Json::error_handler_t::replace)) {
     escaped += letter == '<' ? std::string_view("\\u003c") : std::string_view(&letter, 1);

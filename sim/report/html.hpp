@@ -4,7 +4,7 @@
 
 #include "sim/result/prediction.hpp"
 
-// Pages that work offline: the data, the scripts and the chart library are all inside the file.
+// Writes HTML reports. They work offline: the data, scripts and chart library are all in the file.
 namespace ringcast {
 
 // `schedule` is that of the first pack, whose timeline, memory and mask the page shows.

@@ -1,3 +1,4 @@
+// Draws a mask at low resolution, for the HTML report.
 #pragma once
 
 #include <vector>

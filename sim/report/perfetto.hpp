@@ -1,3 +1,4 @@
+// Exports a simulated run, and optionally a measured run beside it, as a trace for Perfetto.
 #pragma once
 
 #include <filesystem>
@@ -17,16 +18,16 @@ struct MeasuredSpan {
   Tick end;
 };
 
-// The CSV that `ringcast-run bench --trace` writes.
+// Reads the CSV that `ringcast-run bench --trace` writes.
 std::vector<MeasuredSpan> parse_measured_trace(std::string_view text,
                                                const std::filesystem::path& path);
 
-// "0-7,64": the ranks that a trace is to hold, out of `gpus`.
+// Reads a list of ranks such as "0-7,64". Each must be below `gpus`.
 std::vector<int> parse_ranks(std::string_view text, int gpus);
 
-// The JSON that Perfetto opens: a process for each rank and a track for each stream, with the
-// measured stream beneath the simulated one. Without `ranks`, it holds as many as keep it quick to
-// open. Refuses a measurement of another schedule.
+// Returns the JSON that Perfetto opens: a process for each rank and a track for each stream, with
+// the measured stream beneath the simulated one. If `ranks` is empty, it includes as many ranks as
+// still open quickly. Refuses measurements that were taken of a different schedule.
 std::string perfetto_trace(const Scenario& scenario, const Schedule& schedule,
                            const std::vector<int>& ranks = {},
                            const std::vector<MeasuredSpan>& measured = {});

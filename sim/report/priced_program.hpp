@@ -1,3 +1,4 @@
+// Lists a rank's operations with their prices, for reports and exports.
 #pragma once
 
 #include "sim/costs/pricer.hpp"
@@ -5,7 +6,7 @@
 
 namespace ringcast {
 
-// What one operation on a stream is, and what it would cost alone.
+// One operation on a stream, and what it would cost if it ran alone.
 struct PricedOperation {
   const Operation& operation;
   const Section& section;
@@ -13,7 +14,7 @@ struct PricedOperation {
   Ticket ticket;
   const Task& task;
   Bytes sent;
-  Bytes memory;  // The most that was allocated since the operation before, workspace included.
+  Bytes memory;  // The peak allocation since the previous operation, workspace included.
 
   [[nodiscard]] std::string_view name() const;
 };
@@ -23,10 +24,11 @@ class PricedPrograms {
  public:
   PricedPrograms(const Scenario& scenario, const Schedule& schedule);
 
-  // In the order of issue, forward and then backward.
+  // Visits the rank's operations in the order of issue, forward and then backward.
   void for_each(int rank, const std::function<void(const PricedOperation&)>& take);
 
-  // Operations and their messages: what a record of the rank would hold.
+  // Estimates the size of the rank's recording: its operations, with an exchange counted once for
+  // each send.
   std::int64_t size_of(int rank);
 
  private:

@@ -43,7 +43,7 @@ int highest_rank(const RecordedPass& pass, Measure measure) {
 }  // namespace
 
 std::vector<std::pair<Tick, Bytes>> RecordedRank::memory_over_time() const {
-  // The host runs ahead of transfers and waits, so kernels set the pace.
+  // The host does not wait for transfers or waits, so only kernels advance the time here.
   std::vector<std::pair<Tick, Bytes>> changes;
   Tick now = 0;
   for (const RecordedEvent& event : events) {

@@ -1,3 +1,5 @@
+// Simulates a schedule and keeps every operation of chosen ranks. A ring of N ranks runs N x N ring
+// steps in all, so only a small job can keep every rank.
 #pragma once
 
 #include <map>
@@ -6,8 +8,6 @@
 
 #include "sim/result/simulation.hpp"
 
-// One simulated run, with every operation of some ranks kept. A ring of N has N x N steps, so
-// keeping all ranks is only for small jobs.
 namespace ringcast {
 
 struct RecordedEvent {
@@ -18,8 +18,8 @@ struct RecordedEvent {
   Ticket after;
   Bytes sent;
   Bytes memory;
-  Group members;              // Of a collective.
-  std::vector<int> sends_to;  // Of an exchange, one for each message.
+  Group members;              // A collective's ranks.
+  std::vector<int> sends_to;  // An exchange's peers, one for each message.
   std::vector<int> receives_from;
   Tick begin = 0;
   Tick end = 0;
@@ -29,7 +29,7 @@ struct RecordedEvent {
 
 struct RecordedRank {
   std::vector<RecordedEvent> events;                      // In the order of issue.
-  std::array<std::vector<std::size_t>, kStreams> places;  // Of each stream's events among them.
+  std::array<std::vector<std::size_t>, kStreams> places;  // Each stream's indices into `events`.
 
   [[nodiscard]] bool has(Ticket ticket) const {
     return ticket.count > 0 && ticket.stream < kStreams &&
@@ -38,7 +38,8 @@ struct RecordedRank {
   [[nodiscard]] const RecordedEvent& at(Ticket ticket) const {
     return events[places.at(ticket.stream).at(ticket.count - 1)];
   }
-  // When the allocated bytes change. An allocation counts from the start of its first user.
+  // Each time at which the allocated bytes change, with the new total. An allocation counts from
+  // the start of the first operation that uses it.
   [[nodiscard]] std::vector<std::pair<Tick, Bytes>> memory_over_time() const;
 };
 
@@ -46,17 +47,19 @@ struct RecordedPass : SimulatedPhase {
   Pass pass = Pass::forward;
   std::map<int, RecordedRank> recorded;
 
-  [[nodiscard]] int last_rank() const;     // To finish; a recorded one if several tie.
-  [[nodiscard]] int fullest_rank() const;  // Likewise, of the highest peak memory.
+  [[nodiscard]] int last_rank() const;  // The last to finish. A tie goes to a recorded rank.
+  // The one with the highest peak memory, with ties as above.
+  [[nodiscard]] int fullest_rank() const;
 };
 
 using Recording = std::vector<RecordedPass>;
 
-// Exactly these ranks.
+// Records exactly these ranks.
 Recording record(const Scenario& scenario, const Topology& topology, const Schedule& schedule,
                  const std::vector<int>& ranks);
 
-// The first ranks, up to about `events` events; any slow GPU; and the last and fullest ranks.
+// Records the first ranks, up to about `events` events. It adds a few slow GPUs if there are any,
+// the rank that finishes last, and the rank that uses most memory.
 Recording record_within(const Scenario& scenario, const Topology& topology,
                         const Schedule& schedule, std::int64_t events);
 

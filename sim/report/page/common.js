@@ -1,5 +1,5 @@
 "use strict";
-// What every page shares. Text from the data reaches the page only as text nodes.
+// Code that every page uses. Text from the data is inserted only as text nodes, never as HTML.
 
 const { command, title, result } = JSON.parse(document.getElementById("data").textContent);
 

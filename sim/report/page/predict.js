@@ -25,7 +25,7 @@ function maskCard() {
   const image = element("canvas", { width: columns, height: rows });
   const pen = image.getContext("2d");
   owners.forEach((owner, row) => {
-    // From blue to red with the rank, and neighbours differ in lightness.
+    // The hue goes from blue to red with the rank, and neighbouring ranks differ in lightness.
     const hue = 220 - 220 * owner / Math.max(1, result.scenario.gpus - 1);
     pen.fillStyle = owner < 0 ? "#8d98a5" : `hsl(${hue}, 65%, ${owner % 2 ? 58 : 46}%)`;
     for (let column = 0; column < columns; column++) {

@@ -1,5 +1,5 @@
 const POINTS_IN_BREAKDOWN = 24;
-const MOST_LINES = 16; // Or panels.
+const MOST_LINES = 16;  // Also the most panels.
 const { points, varied } = result;
 const legal = points.filter((point) => point.total);
 const valueOf = (point, key) => {
@@ -67,8 +67,8 @@ function curvePlots(grid, chosen, view) {
   });
 }
 
-// From the last varied key back: one runs along the axis, one tells the lines apart, one the panels,
-// and each of the others is held at a value.
+// Going back from the last varied key: one key is the x axis, the next has a line for each value,
+// and the next a panel for each value. Any other key is held at a chosen value.
 function sweepCards() {
   const isNumeric = (key) => valuesOf(key).every((value) => /^\d/.test(value));
   const backwards = [...varied].reverse();

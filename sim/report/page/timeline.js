@@ -37,15 +37,16 @@ function unpackTimeline() {
   return { bars, path };
 }
 
-// Kernels take turns on the GPU and share the top of a row. Each stream of transfers has a lane below.
-function placeInLanes(bars, path) {
+// Kernels run one at a time, so they share the top of a row. Each transfer stream has a track
+// below.
+function placeInTracks(bars, path) {
   const all = [...bars.values()].flat();
   const isTransfer = (bar) => bar.activity === "transfer";
   const streams = distinct(all.filter(isTransfer).map((bar) => bar.stream)).sort();
-  const lane = 0.36 / Math.max(1, streams.length);
+  const track = 0.36 / Math.max(1, streams.length);
   for (const bar of all) {
-    bar.top = isTransfer(bar) ? 0.04 + lane * streams.indexOf(bar.stream) : -0.36;
-    bar.bottom = isTransfer(bar) ? bar.top + 0.85 * lane : 0;
+    bar.top = isTransfer(bar) ? 0.04 + track * streams.indexOf(bar.stream) : -0.36;
+    bar.bottom = isTransfer(bar) ? bar.top + 0.85 * track : 0;
   }
   for (const bar of path) Object.assign(bar, { top: -0.25, bottom: 0.25 });
 }
@@ -101,7 +102,7 @@ function makeZoomable(chart, end) {
 
 function timelineCard() {
   const { bars, path } = unpackTimeline();
-  placeInLanes(bars, path);
+  placeInTracks(bars, path);
   const ranks = [...bars.keys()];
   const starts = passStarts();
   const lasts = result.passes.map((pass) => `${pass.last_rank} ${pass.name}`).join(", ");
