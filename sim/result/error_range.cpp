@@ -5,7 +5,8 @@
 namespace ringcast {
 namespace {
 
-// A pass's errors as they are added up. Each is a logarithmic error times the time that it affects.
+// The running totals of a pass's errors. Each is a logarithmic error times the time that it
+// affects.
 struct Errors {
   double base = 0;
   std::map<std::string, double> added;  // By topic.
@@ -26,7 +27,7 @@ double seconds_in_scope(const PassPrediction& pass, Pass which, Scope scope) {
     case Scope::forward_kernels:
     case Scope::backward_kernels:
       if ((scope == Scope::forward_kernels) != (which == Pass::forward)) return 0;
-      // A rank that waits does so for another's kernels.
+      // A waiting rank is waiting for another rank's kernels, so that time depends on them too.
       return seconds_of(pass, Activity::attention) + seconds_of(pass, Activity::waiting);
     case Scope::copies:
       return seconds_of(pass, Activity::auxiliary);
@@ -51,7 +52,7 @@ Errors errors_of(const Prediction& prediction, Pass which, const Profile& profil
     const bool is_kernel = item.scope <= Scope::backward_kernels;
     double& base = is_kernel ? of_kernels : item.scope == Scope::whole ? of_whole : of_rest;
     base = std::max(base, item.own_error);
-    // A kernel that is slower than thought is so in both passes.
+    // A kernel's error is taken to be the same in both passes, so both go under one name.
     const std::string_view kernel = name_of(prediction.scenario.job.kernel);
     errors.added[is_kernel ? std::string(kernel) : item.topic] +=
         seconds * item.added_error(profile);
@@ -76,8 +77,8 @@ const PassPrediction& pass_or_total(const Prediction& prediction, Pass which) {
   return which == Pass::total ? prediction.total : prediction.pass(which);
 }
 
-// Transfers that hide behind attention have no share of the time, but would show if they were
-// slower than assumed. The pass then lasts at least as long as they do.
+// Transfers that are hidden behind attention have no share of the time, but could be exposed if
+// they were slower than assumed. Returns their time in that case, which the pass cannot beat.
 Seconds with_slow_transfers(const Prediction& prediction, const PassPrediction& pass,
                             const Profile& profile) {
   double error = 0;

@@ -1,5 +1,6 @@
-// Holds each cost of a result against the timings behind it. Inside their domain the cost is
-// measured or published; outside it, it is extrapolated or assumed, and the range widens.
+// Compares each cost that a result uses with the timings that the cost was fitted to. Inside their
+// domain the cost is measured or published. Outside, it is extrapolated or assumed, and the
+// result's range widens.
 #pragma once
 
 #include <string>
@@ -10,13 +11,13 @@
 
 namespace ringcast {
 
-// The part of a result's time that a cost decides.
+// The part of a result's time that depends on a cost.
 enum class Scope : std::uint8_t { forward_kernels, backward_kernels, copies, transfers, whole };
 
-// One cost, as a timing or a prediction uses it.
+// One cost, and the conditions under which a timing or a prediction uses it.
 struct Use {
   std::string subject;  // The name of its domain in a profile, such as "cudnn.forward".
-  std::string topic;    // The same for people.
+  std::string topic;    // Its name as printed for people.
   Scope scope;
   Conditions conditions;
 
@@ -30,7 +31,8 @@ Use library_use(const Scenario& scenario);
 // What `ringcast-run measure` probes: copies, power, and how kernels slow beside transfers.
 Use gpu_use();
 
-// One way in which a use leaves its domain. It adds `times` the profile's `parameter` to the range.
+// One way in which a use lies outside its domain. The error that it adds to the range is `times` x
+// the profile's value of `parameter`.
 struct Excursion {
   std::string parameter;
   double times = 1;
@@ -42,7 +44,7 @@ struct Evidence {
   std::string source;
   Scope scope;
   std::string gap;       // What the timings did not cover, in words; empty if nothing.
-  double own_error = 0;  // The domain's.
+  double own_error = 0;  // The error that the domain records for its own timings.
   std::vector<Excursion> excursions;
 
   // The logarithmic error that the excursions add, taken as independent.
@@ -51,7 +53,8 @@ struct Evidence {
 
 Evidence judge(const Use& use, const Profile& profile, const Gpu& gpu);
 
-// Every cost of a prediction. `passes` holds the forward pass, and the backward one if it ran.
+// Lists every cost that a prediction uses. `passes` holds the forward pass, and the backward pass
+// if it ran.
 std::vector<Use> uses_of(const Scenario& scenario, std::span<const Usage> passes);
 std::vector<Evidence> evidence_for(const Scenario& scenario, std::span<const Usage> passes);
 

@@ -5,9 +5,10 @@
 namespace ringcast {
 namespace {
 
-// Below this share of the time, an overhead is not what anyone should work on.
+// An overhead below this share of the time is not reported as the bottleneck.
 constexpr double kNotableShare = 0.15;
-// A fault that costs this share of the time is named, and is the bottleneck from the second on.
+// A slow GPU or link is named in the verdict if it costs the first of these shares of the time, and
+// is called the bottleneck if it costs the second.
 constexpr double kNamedFaultShare = 0.01;
 constexpr double kLeadingFaultShare = 0.05;
 constexpr double kSaturated = 0.7;
@@ -20,7 +21,7 @@ bool has_spare_links(const PassPrediction& pass) {
   return pass.busiest_link && pass.busiest_link->utilisation < kSaturated;
 }
 
-// NCCL doubles a send's channels at fixed sizes, so the time falls off a cliff there.
+// NCCL doubles a send's channels at fixed message sizes, so the time drops sharply at those sizes.
 std::optional<std::string> channel_note(const Prediction& prediction) {
   const Scenario& scenario = prediction.scenario;
   const Machine& machine = scenario.machine;
@@ -80,7 +81,7 @@ std::string transfer_sentence(const PassPrediction& total, double share) {
                          : ", so a faster link or fewer bytes would help");
 }
 
-// Of a job whose GPUs and links are healthy, or nearly so.
+// Names the bottleneck of a job in which no slow GPU or link dominates.
 std::string bottleneck_sentence(const Prediction& prediction) {
   const PassPrediction& total = prediction.total;
   const auto share = [&](Activity activity) { return share_of(total, activity); };

@@ -1,3 +1,4 @@
+// Explains a prediction in words.
 #pragma once
 
 #include "sim/result/faults.hpp"

@@ -5,7 +5,7 @@
 namespace ringcast {
 namespace {
 
-// In a generated fabric, a file's `links` are changes to healthy ones.
+// In a generated fabric, every entry of `links` changes a healthy link, and so counts as a fault.
 bool is_link_fault(const Cluster& cluster, const LinkSpec& spec) {
   return cluster.fabric != Fabric::graph || !spec.to;
 }
@@ -49,7 +49,7 @@ std::vector<FaultCost> fault_costs(const Machine& machine, Seconds time,
   healthy.gpu_speeds.clear();
   std::erase_if(healthy.links, is_fault);
   const Seconds healthy_time = time_of(healthy);
-  // Each kind is tried alone, since either can hide the other.
+  // Slow GPUs and slow links are simulated separately, since either can hide the other's cost.
   const bool both = !slow_links.empty() && !cluster.gpu_speeds.empty();
   std::vector<FaultCost> costs;
   if (!cluster.gpu_speeds.empty()) {

@@ -1,4 +1,3 @@
-// What a job's slow GPUs and links cost, found by simulating it again without them.
 #pragma once
 
 #include <functional>
@@ -13,7 +12,8 @@ struct FaultCost {
   Seconds cost;
 };
 
-// The GPUs' cost and the links', larger first. `time_of` simulates the job on another cluster.
+// Returns one cost for all slow GPUs and one for all slow links, the larger first. `time_of`
+// simulates the job on another cluster.
 std::vector<FaultCost> fault_costs(const Machine& machine, Seconds time,
                                    const std::function<Seconds(const Cluster&)>& time_of);
 

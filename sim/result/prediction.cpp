@@ -13,17 +13,17 @@
 namespace ringcast {
 namespace {
 
-// What is kept of one pack's pass.
+// The figures kept from one pass over one pack.
 struct PackPass {
   Seconds time{};
-  Seconds alone{};  // On one GPU.
+  Seconds alone{};  // The time that one GPU would take for the whole problem.
   Flops flops;
   Bytes peak_memory;
   Bytes sent;
   Breakdown breakdown{};
   Seconds transferring{};
   Usage usage;
-  std::vector<double> link_seconds;  // That each link would need for its bytes at full rate.
+  std::vector<double> link_seconds;  // The time that each link needs for its bytes at full rate.
   std::vector<Bytes> link_bytes;
 };
 
@@ -86,7 +86,7 @@ PackResult run_pack(const Scenario& scenario, const Topology& topology, const Sc
   return result;
 }
 
-// Both passes, one after the other.
+// Adds up passes that run one after the other.
 PackPass in_sequence(const std::vector<PackPass>& passes) {
   PackPass total = passes.front();
   for (const PackPass& pass : std::span(passes).subspan(1)) {

@@ -1,3 +1,4 @@
+// Predicts the time and memory of one attention layer, by simulating its schedule for each pack.
 #pragma once
 
 #include <optional>
@@ -18,10 +19,10 @@ struct LinkLoad {
   std::string name;
   LinkKind kind = LinkKind::network;
   Bytes bytes;
-  double utilisation = 0;  // Of its usable bandwidth, over the whole pass.
+  double utilisation = 0;  // The share of its usable bandwidth that the whole pass uses.
 };
 
-// Over several packs: the mean of each pack's own value, unless it says otherwise.
+// With several packs, each field is the mean over the packs unless its comment says otherwise.
 struct PassPrediction {
   Seconds time{};
   Seconds median_time{};
@@ -30,16 +31,16 @@ struct PassPrediction {
   // Nine in ten real runs should fall between these, going by the validation residuals.
   Seconds low_time{};
   Seconds high_time{};
-  double sampling_error = 0;         // The part of that, in seconds, that more packs would remove.
+  double sampling_error = 0;  // The part of the range, in seconds, that more packs would remove.
   std::vector<double> pack_seconds;  // Each pack's own time.
   FlopRate rate_per_gpu;
-  // One GPU's time over gpus x time. That GPU runs the same kernel, on the whole problem or on the
-  // job's pieces one after another, whichever is faster.
+  // One GPU's time / (gpus x time). The one GPU runs the same kernel, either on the whole problem
+  // or on the job's pieces one after another, whichever is faster.
   double scaling_efficiency = 0;
   Bytes peak_memory;       // The worst pack's worst rank.
   Bytes sent;              // By the rank that sends most.
   Breakdown breakdown{};   // Of the rank that finishes last.
-  Seconds transferring{};  // For which that rank's transfers flowed, hidden or not.
+  Seconds transferring{};  // How long that rank's transfers flowed, hidden or not.
   std::optional<LinkLoad> busiest_link;
 };
 
@@ -61,15 +62,15 @@ struct Prediction {
 };
 
 struct PredictOptions {
-  int threads = 0;  // Over packs; 0 for one a core. The result does not depend on it.
+  int threads = 0;  // Threads that simulate packs; 0 for one per core. Results do not depend on it.
   bool forward_only = false;
-  bool explains = true;  // If not, there are only figures: no evidence, ranges, notes or verdict.
+  bool explains = true;  // If false, the result has no evidence, ranges, notes or verdict.
   Progress progress;
 };
 
 Prediction predict(const Scenario& scenario, const PredictOptions& options = {});
 
-// Of a schedule from elsewhere, in place of the one that the scenario's strategy would write.
+// Predicts the given schedule, instead of the one that the scenario's strategy would write.
 Prediction predict(const Scenario& scenario, const Schedule& schedule);
 
 Json to_json(const Prediction& prediction);

@@ -1,3 +1,5 @@
+// Buffers one rank's next few batches of tasks. The engine visits thousands of ranks in turn, so a
+// program that was resumed for only one section at a time would miss the cache every time.
 #pragma once
 
 #include <array>
@@ -7,12 +9,10 @@
 
 namespace ringcast {
 
-// One rank's next few batches. The engine visits a thousand ranks in turn, so a program that was
-// resumed for every section would have left the cache each time.
 class ReadAhead {
  public:
-  // `append(batch)` adds a section's tasks, or returns false once at the end of a pass; so does
-  // this.
+  // Fills `batch` with the next section's tasks. `append(sections)` supplies one more section. Both
+  // return false once at the end of each phase.
   template <class Append>
   bool next(Batch& batch, Append append) {
     if (taken_ == held_ && !phase_is_over_) fill(append);
@@ -20,7 +20,7 @@ class ReadAhead {
     const End from = ends_[taken_];
     const End to = ends_[++taken_];
     if (held_ == 1 && sections_.sends.size() > kEnough) {
-      // An all-to-all's messages are not worth keeping room for.
+      // Hand over a large section, such as an all-to-all, rather than keep a buffer of its size.
       batch = std::exchange(sections_, {});
       return true;
     }
@@ -35,7 +35,7 @@ class ReadAhead {
 
  private:
   static constexpr int kSections = 6;
-  static constexpr std::size_t kEnough = 64;  // Tasks and sends.
+  static constexpr std::size_t kEnough = 64;  // Reading ahead stops at this many tasks and sends.
 
   struct End {
     std::int32_t tasks = 0;

@@ -3,7 +3,7 @@
 namespace ringcast {
 namespace {
 
-// About a twentieth of a second.
+// This many sections take about a twentieth of a second to simulate.
 constexpr std::size_t kSectionsBetweenReports = 1 << 15;
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Connects a schedule to the engine: it prices each section as the engine asks for it.
 #pragma once
 
 #include <optional>
@@ -12,10 +13,10 @@ namespace ringcast {
 struct SimulatedPhase {
   Outcome outcome;
   std::vector<RankTotals> ranks;
-  Usage usage;  // Of the ranks that were simulated, each of which stands for `outcome.lanes`.
+  Usage usage;  // Covers only the simulated ranks, each of which stands for `outcome.lanes` ranks.
 };
 
-// One schedule on one machine, a phase at a time. The arguments must outlive it.
+// Simulates one schedule on one machine, a phase at a time. The arguments must outlive it.
 class Simulation final : private TaskSource {
  public:
   using Trace = std::function<void(const Span&)>;
@@ -24,7 +25,8 @@ class Simulation final : private TaskSource {
 
   SimulatedPhase next_phase(Trace trace = {});
 
-  // Calls `report` now and then with the pairs of one head that were priced since its last call.
+  // Reports progress: `report` is called regularly with the number of query-key pairs, for one
+  // head, that were priced since its last call.
   void report_pairs_to(std::function<void(double)> report) { report_pairs_ = std::move(report); }
 
  private:
@@ -34,7 +36,7 @@ class Simulation final : private TaskSource {
   const Topology& topology_;
   const Schedule& schedule_;
   Pricer pricer_;
-  std::vector<std::optional<Program>> programs_;  // Only of the ranks that the engine asks for.
+  std::vector<std::optional<Program>> programs_;  // Set only for the ranks that are simulated.
   std::vector<ReadAhead> ahead_;
   std::vector<RankTotals> totals_;
   std::size_t phase_ = 0;
