@@ -59,7 +59,7 @@ std::optional<Header> as_header(std::string_view line, Markers markers) {
   return std::nullopt;
 }
 
-// "0,95" but not the list "4,12", which only the documents column holds.
+// "0,95" has a decimal comma. In the documents column, "4,12" is a list instead.
 bool has_decimal_comma(const std::string& name, const std::string& cell) {
   const std::size_t comma = cell.find_first_not_of(kDigits);
   return name != "documents" && comma > 0 && comma != std::string::npos && cell[comma] == ',' &&
@@ -128,7 +128,8 @@ std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::pa
     if (cells->front().starts_with('#') || has_marker(*cells, markers)) continue;
     Settings row = make_row(*header, *cells, place, folder);
     if (row.all().empty()) continue;
-    // A cut-off last line would otherwise pass for a row with defaults, or a shorter number.
+    // A truncated last line would otherwise be read as a row with defaults, or with a shorter
+    // number.
     if (cells->size() < header->names.size() && text.empty()) {
       throw InputError("{}: has {} cells, and the header has {}; the file may be cut off", place,
                        cells->size(), header->names.size());

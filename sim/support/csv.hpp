@@ -1,3 +1,4 @@
+// Reads and writes CSV, in the dialects that spreadsheets produce.
 #pragma once
 
 #include <filesystem>
@@ -11,9 +12,9 @@ namespace ringcast {
 
 using Markers = std::span<const std::string_view>;
 
-// A table's rows, each with its non-empty cells under their column's name. The header is the first
-// line that has one of the `markers` as a cell, and it decides the separator: comma, semicolon or
-// tab. Where that is not a comma, a decimal comma is read as a point.
+// Returns a table's rows, each with its non-empty cells under their column's name. The header is
+// the first line that has one of the `markers` as a cell. It decides the separator: comma,
+// semicolon or tab. If the separator is not a comma, a decimal comma is read as a point.
 std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::path& path,
                                 Markers markers);
 
@@ -21,7 +22,8 @@ std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::pa
 inline constexpr std::size_t kMostTitleLines = 20;
 bool has_csv_header(std::string_view text, Markers markers);
 
-// One line, quoted where needed. A spreadsheet will not take any cell for a formula.
+// Writes one line, quoted where needed. Cells are escaped so that no spreadsheet runs them as
+// formulas.
 std::string csv_line(const std::vector<std::string>& cells);
 
 }  // namespace ringcast

@@ -1,3 +1,4 @@
+// The two kinds of failure: bad input, and a broken invariant.
 #pragma once
 
 #include <fmt/core.h>

@@ -47,7 +47,8 @@ void FileSet::throw_if_stopped() const {
 void FileSet::write(const fs::path& path, std::string_view content) {
   throw_if_stopped();
   std::error_code ignored;
-  // Renaming over a pipe or /dev/stdout would replace it, and they hold nothing to lose.
+  // A pipe or /dev/stdout is written directly. A rename would replace it, and it has no old content
+  // to protect.
   if (fs::is_other(path, ignored)) {
     streams_.emplace_back(path, content);
     return;
@@ -80,7 +81,7 @@ void FileSet::commit() {
     }
     throw cannot_write(shown, cause);
   };
-  // Old files are set aside, to be put back if a later step fails. No step follows the last.
+  // Old files are set aside, to be restored if a later rename fails. The last file needs no backup.
   std::vector<fs::path> set_aside;
   for (const Change& change : changes_) {
     const auto& [target, draft] = change;

@@ -1,3 +1,4 @@
+// Writes several files so that either all of them are replaced, or none.
 #pragma once
 
 #include <filesystem>
@@ -9,11 +10,11 @@
 
 namespace ringcast {
 
-// Replaces several files together. Until commit() succeeds, the old ones stay as they were, and the
-// drafts beside them go when the set does.
+// Each file is first written as a draft beside its target. The old files stay as they were until
+// commit() succeeds. The destructor removes any drafts that are left.
 class FileSet {
  public:
-  // `stopped` is asked before each step. If it says yes, the step throws.
+  // `stopped` is called before each file operation, which throws if it returns true.
   explicit FileSet(std::function<bool()> stopped = {}) : stopped_(std::move(stopped)) {}
   FileSet(const FileSet&) = delete;
   FileSet(FileSet&&) = delete;
@@ -22,7 +23,7 @@ class FileSet {
   ~FileSet();
 
   void write(const std::filesystem::path& path, std::string_view content);
-  // An old file that must not outlast the commit, unless the set has written it anew.
+  // Removes an old file at the commit, unless this set writes a file of that name.
   void remove_stale(const std::filesystem::path& path);
   void commit();
 

@@ -1,3 +1,4 @@
+// Reads and writes whole files.
 #pragma once
 
 #include <filesystem>
@@ -6,10 +7,10 @@
 
 namespace ringcast {
 
-// A UTF-8 text file, without its byte-order mark and with plain line feeds.
+// Reads a UTF-8 text file, removes its byte-order mark, and turns its line endings into line feeds.
 std::string read_text(const std::filesystem::path& path);
 
-// Replaces `path` in one step, so that an interrupt or a full disk leaves the old file as it was.
+// Replaces `path` atomically, so that an interrupt or a full disk leaves the old file as it was.
 void write_whole(const std::filesystem::path& path, std::string_view content);
 
 // Refuses a file that a later release wrote.

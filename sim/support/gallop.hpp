@@ -1,10 +1,11 @@
+// Galloping (exponential) search.
 #pragma once
 
 #include <algorithm>
 
 namespace ringcast {
 
-// As std::partition_point, in time that grows with how far from `begin` the answer is.
+// Like std::partition_point, but its cost is logarithmic in the answer's distance from `begin`.
 template <class Iterator, class Predicate>
 Iterator gallop(Iterator begin, Iterator end, Predicate is_before) {
   std::ptrdiff_t step = 1;

@@ -12,7 +12,8 @@ namespace ringcast {
 
 namespace {
 
-// A first pass that builds nothing, and refuses what would be slow or ambiguous to build.
+// Scans the text before it is parsed into a tree, and refuses repeated keys, huge objects and deep
+// nesting.
 class Screen final : public nlohmann::json_sax<Json> {
  public:
   explicit Screen(std::string_view place) : place_(place) {}
@@ -36,7 +37,7 @@ class Screen final : public nlohmann::json_sax<Json> {
   bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
   bool string(string_t& /*value*/) override { return true; }
   bool binary(binary_t& /*value*/) override { return true; }
-  // The second pass reports it.
+  // A syntax error is left for Json::parse to report.
   bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
                    const Json::exception& /*error*/) override {
     return false;

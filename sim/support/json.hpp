@@ -1,3 +1,4 @@
+// Parses and prints JSON, with limits that make untrusted input safe to read.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>

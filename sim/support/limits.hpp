@@ -1,8 +1,9 @@
+// The largest inputs that are accepted. Together they keep every pair and byte count inside 64
+// bits.
 #pragma once
 
 #include <cstdint>
 
-// Input past these is refused. Together they keep every pair and byte count inside 64 bits.
 namespace ringcast::limits {
 
 inline constexpr std::int64_t kGpus = 65536;

@@ -1,3 +1,4 @@
+// Checks a command's output paths before it starts its work.
 #pragma once
 
 #include <filesystem>
@@ -11,16 +12,16 @@ namespace ringcast {
 // A file that a command is going to write, or a set of files.
 struct Output {
   Setting name;
-  // For a set, whether `name` with this suffix is one of its files.
+  // For a set of files: whether `name` followed by this suffix belongs to the set.
   bool (*is_suffix)(std::string_view) = nullptr;
 
-  // Those of a set's files that are there now.
+  // The files of the set that already exist.
   [[nodiscard]] std::vector<std::filesystem::path> present() const;
 };
 
-// Refuses an output that cannot be written, that shares a file with another, or that would replace
-// an input. `given` is all else that the command was told. Any value there that names a file is an
-// input, and so is each file that a scenario, cluster, schedule or table among them names.
+// Refuses an output that cannot be written, that is the same file as another output, or that would
+// replace an input. `given` holds the command's other arguments. Any of them that names a file is
+// an input, and so is each file that such a scenario, cluster, schedule or table names in turn.
 void check_outputs(const std::vector<Output>& outputs, const std::vector<Setting>& given);
 
 }  // namespace ringcast

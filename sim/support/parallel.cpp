@@ -21,8 +21,9 @@ std::size_t cores() {
   return kCores;
 }
 
-// One for the whole process, so that nested loops share the cores. It is never destroyed: a forked
-// process, such as a worker of Python's multiprocessing, has none of its threads and starts anew.
+// The process has one pool, so that nested loops share the cores. A forked child, such as a worker
+// of Python's multiprocessing, inherits none of the threads and makes a new pool. A pool is never
+// destroyed, since the child could not join those threads.
 boost::asio::thread_pool& shared_pool() {
   static std::atomic<boost::asio::thread_pool*> pool = nullptr;
   static std::mutex starting;
@@ -33,7 +34,7 @@ boost::asio::thread_pool& shared_pool() {
   return *pool;
 }
 
-// Indices are handed out in order, so every one below a failure has been tried.
+// Indices are handed out in order, so every index below a failed one has been tried.
 class Loop {
  public:
   Loop(std::size_t count, const std::function<void(std::size_t)>& work, const Progress& progress)
@@ -49,7 +50,8 @@ class Loop {
     }
   }
 
-  // Waits only for calls that have begun, never for a thread of the pool to come free.
+  // The caller works too, and then waits only for calls that have begun. It never waits for a free
+  // thread, so nested loops cannot deadlock.
   void finish() {
     take_work();
     unfinished_.wait();
@@ -85,7 +87,7 @@ class Loop {
 
 void parallel_for(std::size_t count, int threads, const std::function<void(std::size_t)>& work,
                   const Progress& progress) {
-  // Shared, since a thread of the pool may come to it only after the loop is over.
+  // A shared_ptr, since a pool thread may pick up its job only after this function has returned.
   const auto loop = std::make_shared<Loop>(count, work, progress);
   const std::size_t wanted = threads > 0 ? static_cast<std::size_t>(threads) : cores();
   for (std::size_t helper = 1; helper < std::min({wanted, cores(), count}); ++helper) {

@@ -1,5 +1,6 @@
-// Some marks could also be data: "1024: 5" may be a rank's label or a histogram's row, and ">64K" a
-// quotation or a bucket. Those are removed only if the other lines show that they are marks.
+// A mark is anything that was added around the data, such as a prompt or a rank's label. Some marks
+// could also be data: "1024: 5" may be a rank's label or a histogram's row, and ">64K" a quotation
+// or a bucket. Those are removed only if the other lines show that they are marks.
 #include "sim/support/pasted.hpp"
 
 #include <algorithm>
@@ -13,7 +14,7 @@ namespace ringcast {
 namespace {
 
 constexpr auto kNowhere = std::string_view::npos;
-constexpr std::size_t kLongestMark = 200;  // Of a prompt or a label.
+constexpr std::size_t kLongestMark = 200;  // The longest prompt or label.
 
 bool starts_with_digit(std::string_view text) {
   return !text.empty() && std::isdigit(static_cast<unsigned char>(text[0])) != 0;
@@ -42,7 +43,8 @@ std::size_t escape_length(std::string_view text) {
   return text[0] == '\x1b' || text[0] == '\a' ? 1 : 0;
 }
 
-// Of mpirun's "[1,0]<stdout>:".
+// The length of mpirun's "[1,0]<stdout>:" at the start of `text`. This and the functions like it
+// below return 0 if their mark is not there.
 std::size_t mpi_tag_length(std::string_view text) {
   if (!text.starts_with('[')) return 0;
   const std::size_t close = 1 + name_length(text.substr(1, kLongestMark), ",@.-_");
@@ -71,7 +73,7 @@ std::string without_inline_marks(std::string_view text) {
   return plain;
 }
 
-// Of "2025-03-01T10:00:00.123Z ", which kubectl and CI services can put before each line.
+// The length of a timestamp such as "2025-03-01T10:00:00.123Z ", as kubectl and CI services add.
 std::size_t timestamp_length(std::string_view line) {
   const std::size_t end = line.find_first_not_of("0123456789-T:.");
   const bool is_timestamp =
@@ -79,7 +81,8 @@ std::size_t timestamp_length(std::string_view line) {
   return is_timestamp ? end + 2 : 0;
 }
 
-// Of a label that cannot be data: "[1,0]<stdout>:", "[rank0]:", "[pod/a/b] " or "(Worker pid=7) ".
+// The length of a label that cannot be data: "[1,0]<stdout>:", "[rank0]:", "[pod/a/b] " or "(Worker
+// pid=7) ".
 std::size_t certain_label_length(std::string_view line) {
   if (const std::size_t tag = mpi_tag_length(line)) return tag;
   const std::string_view start = line.substr(0, kLongestMark);
@@ -92,7 +95,7 @@ std::size_t certain_label_length(std::string_view line) {
   return close != kNowhere && start.substr(0, close).find("pid=") != kNowhere ? close + 1 : 0;
 }
 
-// Of srun's " 3:" or MPICH's "[3]", before a space or the line's end.
+// The length of srun's " 3:" or MPICH's "[3]", if a space or the line's end follows.
 std::size_t rank_label_length(std::string_view line) {
   const bool bracketed = line.starts_with('[');
   const std::size_t first = bracketed ? 1 : line.find_first_not_of(' ');
@@ -101,14 +104,14 @@ std::size_t rank_label_length(std::string_view line) {
   return trim(line.substr(end + 1, 1)).empty() ? end + 1 : 0;
 }
 
-// Of pdsh's "node01:", before a space or the line's end.
+// The length of pdsh's "node01:", if a space or the line's end follows.
 std::size_t host_label_length(std::string_view line) {
   const std::size_t end = name_length(line.substr(0, kLongestMark), "@.-_");
   return end > 0 && line.substr(end, 1) == ":" && trim(line.substr(end + 1, 1)).empty() ? end + 1
                                                                                         : 0;
 }
 
-// Whether `head` can be all of a prompt before its closing $, # or %.
+// Whether `head` could be the part of a prompt that comes before its closing $, # or %.
 bool is_prompt_head(std::string_view head, char closing) {
   // Python's environments put "(name) " first.
   while (head.starts_with('(') && head.find(')') != kNowhere) {
@@ -125,7 +128,7 @@ bool is_prompt_head(std::string_view head, char closing) {
 
 // Where the command starts in a trimmed line; npos if the line is not a command.
 std::size_t command_start(std::string_view line) {
-  // With an unpaired quote, it is the end of a CSV cell that spans lines.
+  // A line with an unpaired quote is part of a CSV cell that spans lines, and not a command.
   if (line.empty() || starts_with_digit(line) || std::ranges::count(line, '"') % 2 == 1) {
     return kNowhere;
   }
@@ -137,7 +140,8 @@ std::size_t command_start(std::string_view line) {
       is_prompt_head(line.substr(0, closing), line[closing])) {
     return closing + 1;
   }
-  // Root's bare # also starts comments, so after it, or with no prompt, the program must be known.
+  // Root's bare # prompt looks like a comment. After it, or with no prompt at all, only a known
+  // program counts as a command.
   const std::size_t word = std::min(line.find_first_not_of("#%!> "), line.size());
   const bool is_known =
       std::ranges::any_of(name_list("nvidia-smi ", "scontrol show ", "cat "),
@@ -188,12 +192,12 @@ class PastedLines {
       if (const std::size_t length = timestamp_length(line.substr(start)))
         line.remove_prefix(start + length);
     }
-    // A host writes many lines, where a key of YAML has one.
+    // "name:" is a host's label if it repeats over many lines. A YAML key appears only once.
     std::ptrdiff_t repeated = 0;
     for (const auto& [host, lines] : count_each(host_label_length))
       repeated += lines > 1 ? lines : 0;
     if (2 * repeated > filled()) remove_each(host_label_length);
-    // So does a rank, unless each writes one line. Then they count up from 0.
+    // A rank's label also repeats. If each rank wrote just one line, the labels count up from 0.
     const auto ranks = count_each(rank_label_length);
     std::size_t in_turn = 0;
     while (ranks.contains(std::to_string(in_turn))) ++in_turn;
@@ -215,7 +219,7 @@ class PastedLines {
       inside = inside != is_fence(line);
       fenced_text = fenced_text || (inside && !is_fence(line) && !trim(line).empty());
     }
-    // A copy that cuts a fence off does not show which side is prose.
+    // Text outside the fences is prose only if the fences pair up. Otherwise it may be the data.
     const bool has_prose = fenced_text && !inside;
     for (std::string_view& line : lines_) {
       inside = inside != is_fence(line);
@@ -244,7 +248,7 @@ class PastedLines {
     return label.substr(0, label.find_last_not_of("]):") + 1);
   }
 
-  // The lines of each label that have more than the label.
+  // Counts, for each label, the lines that have text after it.
   [[nodiscard]] std::map<std::string_view, int> count_each(LabelLength length_of) const {
     std::map<std::string_view, int> lines;
     for (const std::string_view line : lines_) {

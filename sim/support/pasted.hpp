@@ -1,3 +1,4 @@
+// Cleans up text that was copied from a terminal, a job's log or a message.
 #pragma once
 
 #include <string>
@@ -9,11 +10,11 @@ namespace ringcast {
 // A program's output, without what terminals, launchers and messages put around it.
 struct Pasted {
   struct Removed {
-    std::size_t line;  // From 1.
+    std::size_t line;  // Counted from 1.
     std::string text;
   };
 
-  std::string text;               // Each line keeps its number, so a removed one is left empty.
+  std::string text;               // Removed lines are left empty, so line numbers do not change.
   std::vector<Removed> commands;  // What was typed at each shell prompt, in order.
   std::vector<Removed> labels;    // The rank or host that a launcher put before a line, in order.
 };

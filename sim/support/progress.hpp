@@ -1,3 +1,4 @@
+// The callback through which long tasks report progress.
 #pragma once
 
 #include <cstddef>
@@ -5,8 +6,7 @@
 
 namespace ringcast {
 
-// Told how much of a long task is done. It may be called from any thread, though one at a time,
-// and what it throws ends the task.
+// It may be called from any thread, but never from two at once. If it throws, the task ends.
 using Progress = std::function<void(std::size_t done, std::size_t all)>;
 
 }  // namespace ringcast

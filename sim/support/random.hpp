@@ -1,3 +1,5 @@
+// Seeded random numbers that are the same on every platform. The standard library's distributions
+// and shuffle differ between implementations.
 #pragma once
 
 #include <boost/random/uniform_int_distribution.hpp>
@@ -7,7 +9,6 @@
 
 namespace ringcast {
 
-// Seeded draws that are the same everywhere, which std's distributions and shuffle are not.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : bits_(seed) {}

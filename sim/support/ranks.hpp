@@ -1,9 +1,9 @@
+// Groups of ranks, streams and tickets, which both the schedules and the engine use.
 #pragma once
 
 #include <compare>
 #include <cstdint>
 
-// What schedules and the engine both say about ranks and their streams.
 namespace ringcast {
 
 // The ranks first, first + stride, ...
@@ -18,18 +18,19 @@ struct Group {
   [[nodiscard]] bool contains(int other) const {
     return other >= first && other <= last() && (other - first) % stride == 0;
   }
-  // The members whose indices here form `indices`.
+  // The subgroup whose members have the given indices in this group.
   [[nodiscard]] Group subgroup(Group indices) const {
     return {rank(indices.first), stride * indices.stride, indices.size};
   }
   friend auto operator<=>(const Group&, const Group&) = default;
 };
 
-// The index of a stream among those that a schedule declares, of which there may be kStreams.
+// An index into the streams that a schedule declares. There are at most kStreams.
 using Stream = std::uint8_t;
 inline constexpr Stream kStreams = 16;
 
-// Reached once the first `count` operations of the phase on `stream` have finished.
+// A point in a stream that an operation can wait for. It is reached once the first `count`
+// operations on `stream` in the current phase have finished.
 struct Ticket {
   Stream stream = 0;
   std::uint32_t count = 0;

@@ -1,3 +1,4 @@
+// A cache of a function's last four results, for callers that repeat a few arguments.
 #pragma once
 
 #include <array>
@@ -7,7 +8,6 @@
 
 namespace ringcast {
 
-// The last few results of a function, for callers that keep repeating a few arguments.
 template <class Key, class Value>
 class Recent {
  public:

@@ -1,3 +1,4 @@
+// The keys and values that a user gives, from any source, each with its place for error messages.
 #pragma once
 
 #include <cstdint>
@@ -23,10 +24,10 @@ struct Setting {
 
   [[nodiscard]] std::filesystem::path path() const { return folder / text; }
 
-  // Makes pasted spaces plain, unless they are part of a file's name.
+  // Replaces non-breaking and invisible spaces in the text, unless it names an existing file.
   void mend_spaces();
 
-  // "job.yaml:3: heads = 7: <rule>".
+  // Makes an error such as "job.yaml:3: heads = 7: <rule>".
   [[nodiscard]] InputError error(std::string_view rule) const;
 
   // Runs a parser on the text, and puts the place in front of its error.
@@ -40,7 +41,8 @@ struct Setting {
   }
 };
 
-// Flat keys and their unparsed values: what YAML, CSV, the command line and Python all become.
+// Flat keys and their unparsed values. YAML, CSV, command lines and Python arguments all become
+// this.
 class Settings {
  public:
   // Refuses a key that is already there.
@@ -78,8 +80,8 @@ class Settings {
   std::map<std::string, Setting, std::less<>> values_;
 };
 
-// A YAML mapping. Scalars, and lists of scalars joined by spaces, are its settings; a list of
-// mappings is a table with one Settings a row.
+// A parsed YAML mapping. Scalars become settings, and so do lists of scalars, joined by spaces. A
+// list of mappings becomes a table, with one Settings for each row.
 struct YamlFile {
   Settings settings;
   std::map<std::string, std::vector<Settings>> tables;

@@ -1,3 +1,4 @@
+// Means and quantiles.
 #pragma once
 
 #include <algorithm>

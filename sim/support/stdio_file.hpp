@@ -1,3 +1,4 @@
+// An owning handle for a C file. Unlike iostreams, C's calls say why they failed.
 #pragma once
 
 #include <cerrno>
@@ -6,7 +7,6 @@
 #include <string>
 #include <system_error>
 
-// C's files, which unlike streams say why a call failed.
 namespace ringcast {
 
 struct StdioCloser {

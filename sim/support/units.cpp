@@ -102,7 +102,7 @@ Bytes parse_bytes(std::string_view text) {
 
 Bandwidth parse_bandwidth(std::string_view text) {
   const auto [number, unit] = split_measure(text);
-  // Letter case is all that tells Gb from GB, so it must show that the writer minded it.
+  // Only letter case tells Gb from GB, so a unit that is all in lower case is ambiguous.
   const std::string lower = lower_case(unit);
   if (lower == unit && lower.ends_with("b/s")) {
     throw InputError("could be bits or bytes; write {0}Gb/s or {0}GB/s", number);

@@ -1,3 +1,4 @@
+// Distinct types for times, sizes and rates, and their conversion to and from text with units.
 #pragma once
 
 #include <chrono>
@@ -8,7 +9,7 @@
 
 namespace ringcast {
 
-// A number that adds only to its own kind.
+// A number that can be added only to a quantity of the same kind.
 template <class Tag, class Number>
 struct Quantity {
   Number value{};

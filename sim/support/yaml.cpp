@@ -10,7 +10,7 @@
 namespace ringcast {
 namespace {
 
-constexpr std::int64_t kNodeBytes = 32;  // Counted for each node, so that empty ones add up too.
+constexpr std::int64_t kNodeBytes = 32;  // Charged for each node, so that empty nodes count too.
 
 class Reader {
  public:
@@ -49,7 +49,7 @@ class Reader {
   }
 
  private:
-  // Aliases can repeat a value without end, so the limit is on what they expand to.
+  // Aliases let a small file expand enormously, so the limit applies to the expanded size.
   void count_expansion(const Setting& setting, const YAML::Node& value) {
     expanded_bytes_ += std::ssize(value.Scalar()) + std::ssize(setting.key) + 1;
     if (expanded_bytes_ > 4 * limits::kYamlBytes) {
@@ -103,7 +103,8 @@ auto read_document(const std::string& written, const std::filesystem::path& path
                      limits::kYamlBytes >> 20);
   }
   try {
-    // Load, unlike LoadAll, cannot loop on malformed input, but it drops later documents.
+    // YAML::LoadAll can loop forever on malformed input. YAML::Load cannot, but it ignores any
+    // later document, so look for one here.
     const std::size_t separator = text.find("\n---", text.find(':'));
     if (separator != std::string::npos && text.find(':', separator) != std::string::npos) {
       throw InputError("{}: has a second YAML document after ---; keep one", path.string());
