@@ -1,4 +1,4 @@
-// One layer's attention: its heads, the keys that it reaches, and its projections.
+// Reads one layer's attention from a config: its heads, the keys that it sees, and its projections.
 #include "sim/model/readers.hpp"
 #include "sim/support/limits.hpp"
 
@@ -65,8 +65,9 @@ void add_indexer(const Config& config, Index hidden, LayerAttention& attention, 
     weights.add({hidden, dim + (by_blocks ? 0 : heads)});
   }
   if (!attention.latent) return;
-  // A chosen key is worth loading only if every head uses it. So the expansion moves to the
-  // queries and outputs, and all heads attend to the latent vector itself (DeepSeek's MQA mode).
+  // With an indexer, all heads share each chosen key, so that it is loaded once. The up-projection
+  // is applied to the queries and outputs instead, and every head attends to the latent vector
+  // itself (DeepSeek's MQA mode).
   Shape& shape = attention.shape;
   shape.kv_heads = 1;
   shape.head_dim = attention.latent->rank + attention.latent->rope_dim;
@@ -76,7 +77,7 @@ void add_indexer(const Config& config, Index hidden, LayerAttention& attention, 
 
 Index read_window(const Config& config, bool causal) {
   if (const auto before = config.count("keys_before_query", 0, limits::kTokens)) return *before;
-  // transformers counts the query's own key, and both sides of a two-sided window.
+  // transformers' window includes the query's own key, and both sides if it is two-sided.
   const Index keys = config.required("sliding_window", limits::kTokens);
   return causal ? keys - 1 : keys / 2;
 }

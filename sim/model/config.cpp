@@ -19,7 +19,7 @@ InputError not_modelled(const Setting& field, std::string_view why) {
                   why));
 }
 
-// The file, and each part within it on the way to the language model.
+// Returns the file's root object, and each nested object on the way to the language model.
 std::vector<const Json*> nested_levels(const Json& root) {
   std::vector<const Json*> levels{&root};
   for (const char* name : {"thinker_config", "text_config", "llm_config", "language_config"}) {
@@ -29,7 +29,7 @@ std::vector<const Json*> nested_levels(const Json& root) {
   return levels;
 }
 
-// The innermost name counts, unless an outer one is refused.
+// The innermost level's name decides the family. A refused family at any level refuses the file.
 Family choose_family(const std::vector<const Json*>& levels, const std::string& place) {
   std::optional<Setting> named;
   std::optional<Family> family;
@@ -38,7 +38,7 @@ Family choose_family(const std::vector<const Json*>& levels, const std::string& 
       throw not_modelled({"is_encoder_decoder", "true", place},
                          "only one stack of layers is modelled");
     }
-    // Wan's own files have both, and mean the task by model_type.
+    // Wan's own files have both keys, and their model_type names the task rather than the family.
     const char* key = level->contains("_class_name") ? "_class_name" : "model_type";
     if (level->value(key, Json()).is_null()) continue;
     named = {key, value_text(level->at(key)), place};
@@ -58,7 +58,7 @@ Family choose_family(const std::vector<const Json*>& levels, const std::string& 
 
 Json flat_fields(const std::vector<const Json*>& levels, const Family& family) {
   Json fields = Json::object();
-  // A wrapper speaks for its language model on these.
+  // These fields may be given at an outer level, and then apply to the language model.
   for (const Json* level : levels) {
     for (const char* name : {"dtype", "torch_dtype", "tie_word_embeddings"}) {
       if (!level->value(name, Json()).is_null()) fields[name] = level->at(name);

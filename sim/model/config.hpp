@@ -1,4 +1,5 @@
-// A config.json as its family's class reads it: with that class's fields, spellings and defaults.
+// Reads the file as its family's class in transformers or diffusers does, with that class's fields,
+// spellings and defaults.
 #pragma once
 
 #include <memory>
@@ -15,14 +16,14 @@ class Config {
  public:
   static constexpr Index kWidest = 1 << 24;
 
-  // Refuses a family that the table lacks, and a structural field that the family lacks.
+  // Refuses an unknown family, and a field that the family lacks and that may change the layers.
   static Config parse(std::string_view text, std::string place);
 
-  // The same, with `fields` in place of the file's and the family's.
+  // Returns a copy in which `fields` override the file's and the family's values.
   [[nodiscard]] Config with(Json fields) const;
 
-  // The file's value, or else the family's. Nothing if that is null, or the family has no such
-  // field.
+  // The file's value, or else the family's default. Null if that value is null, or the family has
+  // no such field.
   [[nodiscard]] const Json* find(const std::string& name) const { return look_up(name).value; }
   [[nodiscard]] bool has(const std::string& name) const { return find(name) != nullptr; }
 
@@ -37,7 +38,7 @@ class Config {
   [[nodiscard]] bool is_nested() const { return file_->nested; }
 
   [[nodiscard]] InputError error(const std::string& name, std::string_view rule) const;
-  // For what is not modelled. It says which keys describe the attention without a model.
+  // An error for a feature that is not modelled. It says which keys to use instead of `model`.
   [[nodiscard]] InputError refusal(const std::string& name, std::string_view why) const;
 
  private:

@@ -31,7 +31,7 @@ Layer stream_layer(const Config& config, const Model& model, Index streams,
   return layer;
 }
 
-// The prompt is short, so the keys and values made from it cost next to nothing.
+// The prompt is short, so projecting it to keys and values is counted as free.
 void add_cross_attention(const Config& config, const Model& model, Layer& layer) {
   layer.weights.add({model.hidden, model.hidden, 2, 2});
   for (const auto source : {config.count("cross_attention_dim").value_or(model.hidden),
@@ -40,7 +40,8 @@ void add_cross_attention(const Config& config, const Model& model, Layer& layer)
   }
 }
 
-// A few layers over the prompt alone, after the projections of the prompt and the timestep.
+// The prompt refiner: a few layers that see only the prompt, and the prompt's and timestep's input
+// projections.
 void add_prompt_refiner(const Config& config, Model& model) {
   const Index layers = config.count("num_refiner_layers", 0, kMostLayers).value_or(0);
   if (layers == 0) return;

@@ -10,7 +10,8 @@
 
 namespace ringcast {
 
-// One entry of the table, with all that it inherits. The table's head explains each part.
+// One entry of the table, with all that it inherits. The comment at the top of the table explains
+// each member.
 struct Family {
   std::string name;
   std::string refusal;
@@ -23,7 +24,7 @@ struct Family {
   [[nodiscard]] std::vector<std::string> names_for(const std::string& field) const;
 };
 
-// By `model_type` or `_class_name`.
+// Looks a family up by a config's `model_type` or `_class_name`.
 std::optional<Family> find_family(std::string_view name);
 std::vector<std::string_view> family_names();
 

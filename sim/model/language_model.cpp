@@ -1,4 +1,4 @@
-// A decoder or an encoder of transformers: one stack of layers between embeddings and logits.
+// Reads a transformers decoder or encoder: one stack of layers between embeddings and logits.
 #include <algorithm>
 
 #include "sim/model/readers.hpp"
@@ -23,7 +23,7 @@ std::optional<Reach> reach_of(LayerType type) {
 }
 
 bool is_causal_model(const Config& config) {
-  // Gemma's "vision" lets only an image's tokens see each other.
+  // In Gemma, the value "vision" makes only image tokens bidirectional, so the text stays causal.
   const std::string both_ways = "use_bidirectional_attention";
   const std::string where = config.text(both_ways);
   if (where.empty() ? config.flag(both_ways) : where != "vision") return false;

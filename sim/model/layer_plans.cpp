@@ -1,5 +1,5 @@
-// Which layer is which. Families say it by a list, by a string of letters, by the indices of one
-// type, or by a period.
+// Works out each layer's type. A family may give the types as a list, a string of letters, the
+// indices of one type, or a period.
 #include <algorithm>
 
 #include "sim/model/readers.hpp"
@@ -8,7 +8,7 @@
 namespace ringcast {
 namespace {
 
-// A list's entries or a string's letters, as text. None if the field is absent.
+// Returns a list's entries or a string's letters, as text. Empty if the field is absent.
 std::vector<std::string> entries_of(const Config& config, const std::string& name) {
   const Json* list = config.find(name);
   std::vector<std::string> entries;
@@ -73,7 +73,8 @@ std::vector<LayerType> read_layer_types(const Config& config, Index layers) {
   } else if (const auto rotary =
                  listed_choices(config, "no_rope_layers", layers, name_list("0", "1"));
              !rotary.empty()) {
-    // Despite its name, this marks the layers that have rotary embeddings, and so chunks.
+    // Despite its name, no_rope_layers has a 1 for each layer with rotary embeddings. Those layers
+    // are chunked, and the others are full.
     full.assign(rotary.begin(), rotary.end());
     full.flip();
   } else if (const auto period = config.count("full_attention_interval")) {
@@ -87,7 +88,7 @@ std::vector<LayerType> read_layer_types(const Config& config, Index layers) {
   return types;
 }
 
-// A family's window or chunk is switched off by a null size.
+// A window or chunked layer whose size is null or switched off is a full-attention layer.
 void widen_unbounded(const Config& config, LayerType& type) {
   const bool has_window = config.has("sliding_window") && config.flag("use_sliding_window", true);
   if ((type == LayerType::sliding_attention && !has_window) ||
@@ -141,7 +142,8 @@ void mark_shared_keys(const Config& config, std::vector<LayerPlan>& plans) {
   for (LayerPlan& plan : std::span(plans).last(shared)) plan.fields["reuses_kv"] = true;
 }
 
-// Heads that only window layers, or only full ones, have: swa_head_dim or global_head_dim.
+// Applies head settings that are only for window layers (swa_head_dim and so on), or only for full
+// layers (global_head_dim and so on).
 void set_heads_by_type(const Config& config, LayerPlan& plan) {
   const bool slides = plan.type == LayerType::sliding_attention;
   if (!slides && config.has("per_layer_config")) return;
@@ -176,7 +178,7 @@ void apply_per_layer_config(const Config& config, std::vector<LayerPlan>& plans)
   }
 }
 
-// Nemotron-NAS gives each half of each layer its own size, or removes it.
+// Nemotron-NAS sizes each layer's attention and feed-forward block separately, or removes them.
 void apply_block_config(const Config& config, const Json& block, LayerPlan& plan) {
   const std::string name = "block_configs";
   const auto half = [&](const char* which) {

@@ -1,4 +1,5 @@
-// What a transformer's cost depends on: its layers in order, and what surrounds them.
+// Describes a transformer as far as its cost depends on it: its layers in order, and the weights
+// outside them.
 #pragma once
 
 #include <optional>
@@ -24,7 +25,7 @@ struct LayerAttention {
   Reach reach = Reach::full;
   Index span = 0;
   bool sinks = false;
-  std::optional<Latent> latent;    // That K and V are expanded from.
+  std::optional<Latent> latent;    // The compressed vector that K and V are expanded from.
   std::optional<Indexer> indexer;  // Set if the reach is indexed.
 
   friend bool operator==(const LayerAttention&, const LayerAttention&) = default;
@@ -47,14 +48,14 @@ constexpr auto names_of(RecurrenceKind /*tag*/) {
 struct Recurrence {
   RecurrenceKind kind = RecurrenceKind::mamba2;
   int key_heads = 0;  // 0 if it has no heads.
-  Index values = 0;   // That it keeps for each token's backward pass.
+  Index values = 0;   // Values per token that it saves for the backward pass.
 };
 
 struct Matrix {
   Index inputs = 0;
   Index outputs = 0;
   Index copies = 1;  // One for each expert or stream.
-  Index uses = 1;    // The copies that a token is multiplied by; 0 if only a prompt or timestep is.
+  Index uses = 1;  // How many copies each token goes through; 0 if only a prompt or timestep does.
 };
 
 // Biases and norms are left out.
@@ -69,10 +70,11 @@ struct Weights {
 struct Layer {
   std::optional<LayerAttention> attention;
   std::optional<Recurrence> recurrence;
-  Index feed_forward_values = 0;  // That it keeps for each token's backward pass; 0 without one.
+  // Values per token saved for the backward pass; 0 if there is no such block.
+  Index feed_forward_values = 0;
   Weights weights;
 
-  // The residual blocks: one that mixes tokens, and one feed-forward.
+  // Counts the residual blocks: at most one that mixes tokens, and one feed-forward.
   [[nodiscard]] int blocks() const {
     return (attention || recurrence ? 1 : 0) + (feed_forward_values > 0 ? 1 : 0);
   }
@@ -90,11 +92,11 @@ struct Model {
   Index hidden = 0;
   std::vector<Layer> layers;          // At least one has attention.
   Weights outer;                      // Embeddings, the output projection and prompt refiners.
-  std::vector<std::string> left_out;  // Its parts whose time and memory are not described here.
+  std::vector<std::string> left_out;  // Parts of the model that are not described here.
 
   [[nodiscard]] double parameters() const;
   [[nodiscard]] double layer_parameters_used() const;  // By one token, over all layers.
-  // In the order of Reach, so the one that usually costs most is first.
+  // Sorted by Reach, so the kind that usually costs most is first.
   [[nodiscard]] std::vector<AttentionKind> attention_kinds() const;
 };
 

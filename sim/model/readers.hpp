@@ -1,4 +1,5 @@
-// Turns a Config into layers. Each reader knows fields by their usual names, and no family.
+// The functions that turn a Config into layers. They use each field's usual name, and have no
+// special cases by family name.
 #pragma once
 
 #include <vector>
@@ -30,13 +31,13 @@ constexpr auto names_of(LayerType /*tag*/) {
 struct LayerPlan {
   LayerType type = LayerType::full_attention;
   bool has_experts = false;
-  Json fields = Json::object();  // That differ from the model's.
+  Json fields = Json::object();  // The fields that differ from the model's.
 
   friend bool operator==(const LayerPlan&, const LayerPlan&) = default;
 };
 
 std::vector<LayerPlan> read_layer_plans(const Config& config);
-// The layers whose indices a field lists.
+// Marks the layers whose indices the field `name` lists.
 std::vector<bool> marked_layers(const Config& config, const std::string& name, Index layers,
                                 Index first_index = 0);
 
@@ -45,7 +46,7 @@ void add_attention(const Config& config, const Model& model, Reach reach, Layer&
 void add_recurrence(const Config& config, const Model& model, Layer& layer);
 void add_dense_block(const Config& config, const Model& model, Layer& layer);
 void add_expert_block(const Config& config, const Model& model, Layer& layer);
-// `form` has the block's input and inner widths.
+// `form.inputs` is the block's input width, and `form.outputs` its inner width.
 void add_feed_forward(Matrix form, bool gated, Layer& layer);
 // The width that gives a gated block as many weights as a plain one, rounded up.
 Index gated_width(double plain_width, Index multiple);

@@ -5,7 +5,7 @@
 namespace ringcast {
 namespace {
 
-// Each projects a token to `projected` values, mixes `inner` of them, and projects those back.
+// Such a block projects a token to `projected` values, and projects `inner` mixed values back.
 struct RecurrentWidths {
   Index projected = 0;
   Index inner = 0;
@@ -40,7 +40,8 @@ RecurrentWidths gated_delta_widths(const Config& config) {
   return {2 * (keys + values + value_heads), values, key_heads};
 }
 
-// Its forget gate, and unless it is of full rank its output gate, pass through one head's width.
+// The forget gate is low-rank, with the rank of one head's width. So is the output gate, unless
+// use_full_rank_gate is set.
 RecurrentWidths kimi_delta_widths(const Config& config, Weights& weights) {
   const Index heads = config.required("linear_num_heads", limits::kHeads);
   const Index dim = config.required("linear_head_dim", limits::kHeadDim);

@@ -22,7 +22,7 @@ Bytes parse_memory(std::string_view text) {
 // The 16-bit values that a layer's backward pass needs for each token.
 struct LayerValues {
   Index attention = 0;  // Q, K and V.
-  Index output = 0;     // Attention's.
+  Index output = 0;     // Attention's output.
   Index rest = 0;
 };
 
