@@ -14,10 +14,10 @@ std::vector<Index> uniform_edges(Index tokens, Index block) {
   return edges;
 }
 
-// Sorted uniform cuts share out what is left once every block has its least size.
+// Every block gets the least size. The remaining tokens are divided at uniformly random cuts.
 std::vector<Index> variable_edges(Index tokens, Index mean, Random& random) {
   const Index blocks = std::max<Index>(1, tokens / mean);
-  // A mean below the benchmark's least size of 128 would leave nothing to share.
+  // LongCA-bench's least size is 128. A smaller mean needs a smaller least size.
   const Index least =
       mean < BlockMap::kSmallestVariableBlock ? (mean + 1) / 2 : BlockMap::kSmallestVariableBlock;
   std::vector<Index> edges(blocks, 0);

@@ -1,9 +1,9 @@
 // The two dynamic masks: each query block of each KV head keeps k = max(1, floor(keep * n)) of the
 // n key blocks, chosen uniformly.
 //
-// Drawing n scores a row would cost n^2. Instead a head shuffles its key blocks once, and each row
-// keeps k consecutive entries of that shuffle from a random offset. Every row is still a uniform
-// k-subset, and what a row keeps of any set of keys is a difference of two prefix sums.
+// Drawing n scores for each row would cost n^2. Instead a head shuffles its key blocks once, and
+// each row keeps k consecutive entries of that shuffle, from a random offset. Every row is still a
+// uniform k-subset, and the keys that it keeps of any set are counted with two prefix sums.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,8 @@ namespace ringcast {
 
 class Random;
 
-// The part of one block that some runs hold. A block split between runs gives several.
+// The rows that hold tokens of one block. A block that is split between runs may have several
+// pieces.
 struct BlockPiece {
   Index block;
   Range rows;
@@ -39,7 +40,7 @@ class BlockMap {
     return static_cast<double>(kept_) / static_cast<double>(position_.size());
   }
 
-  // How many of some keys each query block sees.
+  // Counts, for each query block, how many of the given keys it sees.
   class KeyCounts {
    public:
     KeyCounts(const BlockMap& map, std::span<const Run> keys);
@@ -50,14 +51,14 @@ class BlockMap {
    private:
     const BlockMap* map_;
     std::vector<BlockPiece> pieces_;
-    std::vector<Index> before_;  // Keys in the first entries of the shuffle.
+    std::vector<Index> before_;  // Prefix sums of the keys, over blocks in shuffled order.
   };
 
  private:
   std::vector<Index> query_edges_;
   std::vector<Index> key_edges_;
-  std::vector<Index> position_;  // Of each key block in the shuffle.
-  std::vector<Index> offset_;    // Where each query block's choice starts in it.
+  std::vector<Index> position_;  // Each key block's position in the shuffle.
+  std::vector<Index> offset_;    // The position at which each query block's kept blocks start.
   Index kept_;
 };
 

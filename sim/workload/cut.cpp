@@ -15,8 +15,8 @@ std::span<const Run> overlapping(std::span<const Run> runs, Range tokens) {
   return {begin, gallop(begin, runs.end(), [&](const Run& run) { return run.first < tokens.end; })};
 }
 
-// Drops the runs before `tokens` from what is left of `all`. Slices mostly come in order, so that
-// makes the next search short.
+// Moves `left`, a suffix of `all`, to the first run that may hold `tokens`. Slices mostly come in
+// order, so continuing from the last position keeps the search short.
 void skip_to(Range tokens, std::span<const Run> all, std::span<const Run>& left) {
   if (left.data() != all.data() && (left.data() - 1)->last() >= tokens.begin) left = all;
   left = {overlapping(left, tokens).begin(), left.end()};
@@ -38,7 +38,8 @@ boost::container::small_vector<Range, 2> rows_holding(std::span<const Run> runs,
 
 Range hull(Range a, Range b) { return {std::min(a.begin, b.begin), std::max(a.end, b.end)}; }
 
-// The smallest slice around two disjoint ones is their union exactly when the areas agree.
+// Appends `piece`, merged with the previous pieces where possible. Two disjoint slices merge if the
+// smallest slice around both has exactly as many pairs as the two together.
 void append_joined(Slice piece, std::size_t first_of_slice, std::vector<Slice>& local) {
   while (local.size() > first_of_slice) {
     const Slice& last = local.back();
@@ -51,11 +52,11 @@ void append_joined(Slice piece, std::size_t first_of_slice, std::vector<Slice>& 
   local.push_back(piece);
 }
 
-// Widens the last piece, a rectangle, over the next runs of keys that all its queries see. Piece by
-// piece, that would be most of the cost of a causal mask on thousands of runs.
+// Extends the last piece, a rectangle, over the following key runs that all its queries see. This
+// is a fast path: adding those runs one by one would dominate a causal mask on thousands of runs.
 const Run* widen(const Run* next, const Run* end, Range seen_by_all, std::span<Slice> pieces) {
   Slice& last = pieces.back();
-  // It stops where it may come to join the piece before.
+  // Stop where the piece could merge with the one before it, so that append_joined gets to try.
   const Index meets = pieces.size() > 1 ? pieces[pieces.size() - 2].keys.end : -2;
   const Index stop = last.keys.end <= meets + 1 ? meets - 1 : kUnbounded;
   for (; next != end && next->row == last.keys.end && next->rows().end < stop &&
@@ -88,7 +89,7 @@ const Run* widen(const Run* next, const Run* end, Range seen_by_all, std::span<S
     const Run* const end = key_runs.data() + key_runs.size();
     for (const Run* next = key_runs.data(); next != end;) {
       const Run k = (next++)->within(seen);
-      // Tokens differ by (k.first - q.first) + stride * (rows apart from the runs' starts).
+      // key token - query token = tokens_apart + stride * (key row - query row - rows_apart).
       const Index tokens_apart = k.first - q.first;
       const Index rows_apart = k.row - q.row;
       const Slice piece =

@@ -17,7 +17,7 @@ void cut_slice(const Slice& slice, std::span<const Run> queries, std::span<const
 std::vector<Slice> cut(std::span<const Slice> mask, std::span<const Run> queries,
                        std::span<const Run> keys);
 
-// The same tokens in order, as disjoint ranges.
+// Returns the union of `ranges`, as sorted disjoint ranges.
 std::vector<Range> united(std::vector<Range> ranges);
 
 // The keys that any of `queries` sees, in order, as disjoint ranges.

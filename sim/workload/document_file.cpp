@@ -42,7 +42,7 @@ bool is_numeral(std::string_view word) {
          word.find_first_of(kDigitsOfALength) != std::string_view::npos;
 }
 
-// Words above the lengths, as opposed to a pack whose first cell is spoilt.
+// Whether the line is a title, rather than a pack whose first cell is malformed.
 bool is_title(std::string_view line) {
   const auto words = split(line, kBetweenLengths);
   if (words.empty() || std::isdigit(static_cast<unsigned char>(words[0][0])) != 0 ||
@@ -98,7 +98,7 @@ std::vector<Entry> bracketed_entries(std::string_view text, const std::string& p
     const bool is_innermost =
         !opens && begin > 0 && (text[begin - 1] == '[' || text[begin - 1] == '(');
     const auto words = split(between, kBetweenLengths);
-    // pandas numbers its rows.
+    // pandas prints a row number before each pack.
     const bool is_index =
         depth == 0 && words.size() == 1 && words[0] == std::to_string(entries.size());
     if (is_innermost && !words.empty()) entries.push_back({line, between});
@@ -141,7 +141,8 @@ bool has_thousands_form(std::string_view text) {
   return true;
 }
 
-// Lines of unequal totals can be something other than packs, which would then be misread silently.
+// If the lines' totals differ, the file may not hold packs at all. Refuses three kinds of file that
+// would be misread silently: lengths with thousands separators, numbered rows, and histograms.
 void refuse_lookalikes(const std::vector<Entry>& entries, const std::vector<NumberedPack>& packs,
                        const std::string& place) {
   const auto all_neighbours = [&](auto holds) {
@@ -171,7 +172,7 @@ void refuse_lookalikes(const std::vector<Entry>& entries, const std::vector<Numb
 }
 
 void refuse_too_many(std::string_view text, const std::string& place) {
-  // Counted first, as reading so many would take seconds.
+  // Count the words before parsing, since parsing too many would take seconds.
   Index words = 0;
   bool in_word = false;
   for (const char c : text) {

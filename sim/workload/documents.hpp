@@ -1,3 +1,4 @@
+// Document lengths, and the ways in which a trainer packs documents into sequences.
 #pragma once
 
 #include <cstdint>
@@ -9,14 +10,14 @@
 
 namespace ringcast {
 
-// Of the documents in a pack, or in a data set.
+// The lengths of the documents in a pack, or in a data set.
 using Lengths = std::vector<Index>;
 
-// Refuses a pack past the limit on documents.
+// Appends a length. Throws if the pack already has the most documents allowed.
 void push_document(Lengths& lengths, Index length);
 
 Index total_of(const Lengths& lengths);
-// The sum of the squares, which attention's cost follows.
+// A pack's area is the sum of its squared lengths. Attention's cost is roughly proportional to it.
 double area_of(const Lengths& lengths);
 
 // How a trainer makes packs of a data set.
@@ -29,8 +30,8 @@ constexpr auto names_of(Packing /*tag*/) {
   return name_list("concatenate", "best_fit", "in_order");
 }
 
-// Packs of at most `tokens`. A longer document is cut into pieces of that length. What is left at
-// the end of a concatenation is dropped, unless it is all there is.
+// Makes packs of at most `tokens`. A longer document is cut into pieces of that length. With
+// `concatenate`, a last pack that is not full is dropped, unless it is the only one.
 std::vector<Lengths> pack_documents(std::span<const Index> documents, Index tokens,
                                     Packing packing);
 

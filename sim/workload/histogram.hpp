@@ -1,3 +1,4 @@
+// Draws document lengths, and whole packs, from a histogram.
 #pragma once
 
 #include <optional>
@@ -14,7 +15,7 @@ class Random;
 struct Outline {
   struct Stretch {
     Index tokens;
-    bool is_one_document;  // If not, it is to be filled with short ones.
+    bool is_one_document;  // If false, the stretch is filled with short documents later.
   };
   std::vector<Stretch> stretches;
   double area = 0;  // The expected sum of squared lengths.
@@ -42,8 +43,9 @@ class Histogram {
   std::vector<double> weight_through_;
 };
 
-// Draws what Histogram::fill does, in two stages. The number of short documents before the next
-// long one is geometric, so their tokens are taken to be exponential, with the same mean.
+// Draws packs like Histogram::fill, but in two stages: an outline, and then its short documents.
+// The number of short documents before the next long one is geometric, so their total length is
+// approximated by an exponential with the same mean.
 class Outliner {
  public:
   Outliner(const Histogram& histogram, Index tokens);
@@ -55,9 +57,9 @@ class Outliner {
   Index tokens_;
   std::optional<Histogram> short_;
   std::optional<Histogram> long_;
-  double long_share_ = 0;  // Of the documents.
-  double short_mean_ = 0;  // Length.
-  double short_area_ = 0;  // For each token in short documents.
+  double long_share_ = 0;  // The share of documents that are long.
+  double short_mean_ = 0;  // The mean length of a short document.
+  double short_area_ = 0;  // The expected area per token of short documents.
 };
 
 }  // namespace ringcast

@@ -51,7 +51,8 @@ Bins json_bins(std::string_view text, const std::string& place) {
   return bins;
 }
 
-// The first cell of `cells`. Where the separator is not a comma, a comma is a decimal point.
+// Parses the first of `cells` as a weight. After a semicolon or tab separator, a comma is a decimal
+// point.
 double weight_in(std::string_view cells, char separator) {
   const bool quoted = cells.starts_with('"');
   cells.remove_prefix(quoted ? 1 : 0);
@@ -102,7 +103,9 @@ struct BracketedLine {
 std::optional<Bins> bracketed_bins(const std::vector<std::string_view>& lines,
                                    const std::string& place) {
   Bins bins;
-  bool counts_rows = true;  // As pandas' index does, in front of a pack of two documents.
+  // True while the "weights" run 0, 1, 2 and so on. They are then pandas' row numbers in front of
+  // two-document packs, and the file is not a histogram.
+  bool counts_rows = true;
   for (std::size_t i = 0; i < lines.size(); ++i) {
     const std::string_view line = lines[i].substr(0, lines[i].find('#'));
     if (split(line, ",; \t\"").empty()) continue;

@@ -1,3 +1,4 @@
+// Reads a histogram of document lengths from a file's text.
 #pragma once
 
 #include <optional>

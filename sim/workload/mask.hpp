@@ -1,3 +1,4 @@
+// The attention masks: which keys each query sees, as a list of slices or as block maps.
 #pragma once
 
 #include <cstdint>
@@ -36,7 +37,7 @@ constexpr auto names_of(MaskKind /*tag*/) {
                    "full_sliding_window_document", "causal_sliding_window_document");
 }
 
-// FlashAttention's own arguments. Each of their eight combinations is a regular mask.
+// The options that FlashAttention takes. The masks of their eight combinations are called regular.
 struct MaskFlags {
   bool causal = false;
   bool window = false;
@@ -48,7 +49,7 @@ MaskKind regular_mask(MaskFlags flags);
 // Nothing for a mask that is not regular.
 std::optional<MaskFlags> flags_of(MaskKind kind);
 
-// The two masks that one flag tells apart.
+// `full` and `causal`, which a kernel selects with a single causal flag.
 constexpr bool is_plain(MaskKind kind) {
   return kind == MaskKind::full || kind == MaskKind::causal;
 }
@@ -77,7 +78,7 @@ struct MaskSpec {
 // One draw of a mask's random parts.
 struct Pack {
   std::vector<Index> documents;  // Their lengths; empty for a mask without documents.
-  std::uint64_t seed = 0;        // Of the block maps.
+  std::uint64_t seed = 0;        // The seed of the block maps.
 };
 
 class Mask {
@@ -99,7 +100,7 @@ class Mask {
   // No query sees a later key or another document's.
   [[nodiscard]] bool is_causal_within_documents() const;
 
-  // Allowed pairs of one head: the mean, where heads differ.
+  // The allowed pairs of one head. If heads differ, it is their mean.
   [[nodiscard]] double pairs() const;
 
  private:

@@ -12,7 +12,7 @@
 namespace ringcast {
 namespace {
 
-// Outlines are drawn until their mean area is this exact, or there are this many.
+// Outlines are drawn until their mean area has this relative error, or there are kMostOutlines.
 constexpr double kWantedAreaError = 0.005;
 constexpr std::size_t kMostOutlines = 1 << 15;
 constexpr std::size_t kOutlinesAtATime = 256;
@@ -29,7 +29,7 @@ class PackList {
     packs_.push_back({std::move(documents)});
   }
 
-  // `mean_area` is that of all packs, and is itself known to within `error`.
+  // `mean_area` is the mean over all possible packs, and `error` is its own relative error.
   SampledPacks finish(bool stratified, double mean_area, double error) {
     Sampling sampling{{}, stratified};
     for (const Pack& pack : packs_) sampling.areas.push_back(area_of(pack.documents) / mean_area);
@@ -57,12 +57,12 @@ class PackList {
   Index documents_ = 0;
 };
 
-// Many packs in outline, of which a few are then filled in.
+// Outlines of many packs. Only the few that are chosen get their short documents.
 struct OutlinePool {
   std::vector<Outline> outlines;  // One for each part of each pack.
   std::vector<double> areas;
   double mean_area = 0;
-  double error = 0;  // Of that mean, relative to it.
+  double error = 0;  // The relative standard error of `mean_area`.
 
   OutlinePool(const std::vector<Outliner>& parts, std::size_t least, Random& random) {
     double sum = 0;
@@ -108,7 +108,7 @@ SampledPacks PackSource::sample(std::size_t count, bool stratified, Random& rand
         [&](std::size_t part) { return parts_[part].histogram.fill(parts_[part].tokens, random); },
         random));
   }
-  // One independent pack stands for itself alone.
+  // A single unstratified pack gets no sampling error, so it needs no pool to compare with.
   if (count == 1 && !stratified) return list.finish(false, list.mean_area(), 0);
 
   std::vector<Outliner> outliners;
@@ -150,7 +150,7 @@ SampledPacks sample_whole_blocks(Index tokens, Index block, std::size_t count, R
     }
     list.add(std::move(lengths));
   }
-  // The lengths have no tail, so the packs' own spread says how exact their mean is.
+  // These lengths have no long tail, so the spread among the packs is enough to estimate the error.
   SampledPacks sampled = list.finish(false, 1, 0);
   sampled.sampling = {std::vector<double>(count, 1)};
   return sampled;

@@ -1,3 +1,4 @@
+// Draws the packs to simulate, from histograms or from a data set.
 #pragma once
 
 #include <functional>
@@ -36,7 +37,7 @@ class PackSource {
   std::vector<Part> parts_;
 };
 
-// Some of a data set's packs, or all if it has no more than `count`.
+// Chooses `count` of a data set's packs, or all of them if it has no more than that.
 SampledPacks sample_packs(std::vector<Lengths> all, std::size_t count, bool stratified,
                           Random& random);
 

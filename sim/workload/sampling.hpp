@@ -1,9 +1,10 @@
-// How the packs that are simulated stand for all the packs that a job would see.
+// Chooses a few packs to stand for all the packs that a job would see, and estimates the error.
 //
-// Attention's cost follows the sum of a pack's squared document lengths, and with a long-tailed
-// histogram that sum varies a hundredfold. Thirty independent draws then miss its mean by a fifth.
-// So many more packs are sorted by that sum, and one is taken from each thirtieth of them: the one
-// nearest to that stratum's mean.
+// Attention's cost follows a pack's area, the sum of its squared document lengths. With a
+// long-tailed histogram the area varies a hundredfold, and thirty independent draws miss its mean
+// by a fifth. Sampling is therefore stratified. Many more packs are drawn, sorted by area and
+// divided into equal strata, one for each pack wanted. Each stratum gives the pack nearest to its
+// own mean.
 #pragma once
 
 #include <span>
@@ -12,15 +13,16 @@
 namespace ringcast {
 
 struct Sampling {
-  // Of each pack, its sum of squares over the mean of all packs'. Empty if the packs are all that
-  // there are, so that their mean is exact.
+  // Each chosen pack's area, divided by the mean area of all packs. Empty if no pack was left out,
+  // since the mean is then exact.
   std::vector<double> areas;
   bool stratified = false;
   // The standard error of the mean of `areas`, as an estimate of 1.
   double area_error = 0;
 
-  // How far the mean of one value for each pack may be from the mean over all packs, nine times in
-  // ten. The part that follows the area inherits its error, and the rest counts as noise.
+  // Given a value for each chosen pack, returns how far their mean may be from the mean over all
+  // packs, nine times in ten. The part of a value that is linear in the area has the area's error,
+  // and the rest counts as noise.
   [[nodiscard]] double error_of_mean(std::span<const double> values) const;
 };
 

@@ -1,3 +1,5 @@
+// A slice, the piece that masks are made of: a rectangle of query-key pairs, cut by a diagonal
+// band.
 #pragma once
 
 #include <algorithm>
@@ -42,7 +44,8 @@ struct Slice {
 
   [[nodiscard]] Slice transposed() const { return {keys, queries, -highest, -lowest}; }
 
-  // The same pairs with no empty row, column or diagonal; empty queries if there are none.
+  // Returns the same pairs, with bounds that leave no empty row, column or diagonal. If there are
+  // no pairs, the result's `queries` is empty.
   [[nodiscard]] Slice tightened() const;
 
   [[nodiscard]] std::int64_t pairs() const;

@@ -1,3 +1,4 @@
+// Says which tokens of the whole sequence are in which rows of a tensor.
 #pragma once
 
 #include <functional>
@@ -45,7 +46,7 @@ Index count_tokens(std::span<const Run> runs);
 // Adds tokens in the rows after the last run, joining the two where they continue each other.
 void append_run(Runs& runs, Run run);
 
-// In consecutive rows.
+// Lays the tokens out in consecutive rows, from row 0.
 Runs runs_of(std::span<const Range> tokens);
 
 // The runs in `rows`, renumbered from row 0.
