@@ -11,7 +11,8 @@
 namespace ringcast::topology_import {
 namespace {
 
-constexpr std::size_t kWrittenLinks = 32768;  // The cluster file must stay within YAML's limit.
+// Keeps the cluster file within the size limit for YAML.
+constexpr std::size_t kWrittenLinks = 32768;
 constexpr auto kAstraKeys = name_list("topology", "npus_count", "bandwidth", "latency");
 
 enum class Wiring : std::uint8_t { switched, ring, mesh };
@@ -20,8 +21,8 @@ constexpr auto names_of(Wiring /*tag*/) { return name_list("Switch", "Ring", "Fu
 struct Dimension {
   Wiring wiring;
   std::int64_t size;
-  double gigabytes;    // A second, on each link.
-  double nanoseconds;  // On each link; a switch is crossed by two.
+  double gigabytes;    // GB/s, on each link.
+  double nanoseconds;  // The latency of one link. A path through a switch has two.
 
   [[nodiscard]] std::string bandwidth() const { return fmt::format("{}GB/s", gigabytes); }
   [[nodiscard]] std::string latency(int links) const {

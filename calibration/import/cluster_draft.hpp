@@ -8,7 +8,8 @@
 
 #include "sim/support/error.hpp"
 
-// What other programs' topology files say about a cluster, gathered before a base fills the gaps.
+// Collects what other programs' topology files say about a cluster. A base cluster later fills in
+// whatever they leave out.
 namespace ringcast::topology_import {
 
 struct Finding {
@@ -18,7 +19,7 @@ struct Finding {
   bool assumed = false;
 };
 
-// How firmly a file points to a shipped cluster.
+// What suggested the base cluster, from the weakest sign to the strongest.
 enum class Hint : std::uint8_t {
   none,
   link_speed,
@@ -29,7 +30,7 @@ enum class Hint : std::uint8_t {
   device
 };
 
-// NVLinks are counted before the GPU, and so the rate of one, is known.
+// A GPU's number of NVLinks. It becomes a bandwidth later, once the GPU is known.
 struct NvlinkCount {
   std::int64_t links;
   std::string why;
@@ -38,15 +39,15 @@ struct NvlinkCount {
 
 class ClusterDraft {
  public:
-  std::string file;  // The one being read.
+  std::string file;  // The file being read.
   std::vector<Finding> findings;
   std::vector<std::string> caveats;  // Assumptions that belong to no one key.
   std::vector<std::string> links;    // Rows of the `links` table.
   std::optional<NvlinkCount> nvlinks;
   std::optional<std::int64_t> nodes_per_block;
-  std::string lacks_gpus;      // The file that should have listed them.
-  std::string hides_nvlink;    // A file that shows only PCIe paths.
-  std::optional<Finding> gpu;  // Its name; assumed if only a file's name gives it.
+  std::string lacks_gpus;      // The name of a file that should list GPUs and does not.
+  std::string hides_nvlink;    // The name of a file that shows only PCIe paths.
+  std::optional<Finding> gpu;  // The GPU's name. It is assumed if only a file's name gives it.
   Finding base{"base", "dgx-h100", "no file says which GPU this is", true};
 
   template <class Value>
@@ -64,7 +65,8 @@ class ClusterDraft {
     hint_ = hint;
     base = {"base", std::string(name), from_file(why), hint != Hint::device};
   }
-  // Also suggests the nearest base. Refuses a second GPU that differs from the first.
+  // Records the GPU's name and suggests the nearest base cluster. Refuses a second GPU that differs
+  // from the first.
   void name_gpu(Hint hint, std::string_view name, std::string_view why);
   [[nodiscard]] std::string from_file(std::string_view why) const {
     return fmt::format("{}: {}", file.substr(file.rfind('/') + 1), why);
@@ -77,7 +79,7 @@ class ClusterDraft {
 // Reads a file of any of the kinds below, as it was saved or pasted.
 void read_topology_text(std::string_view text, ClusterDraft& draft);
 
-// `command` is what printed it, if that is known.
+// `command` is the command that printed `text`, if that is known.
 void read_nvidia_smi(std::string_view text, std::string_view command, ClusterDraft& draft);
 void read_nccl_xml(std::string_view text, ClusterDraft& draft);
 void read_slurm_topology(std::string_view text, ClusterDraft& draft);

@@ -12,11 +12,11 @@ struct GpuProduct {
   std::string_view name;
   std::string_view pci_ids;  // Each "vendor:device", in hexadecimal.
   std::string_view nearest;  // The shipped cluster with this GPU or, failing that, one like it.
-  // For a part that differs from that cluster's only in its memory.
+  // Set only for a GPU that differs from that cluster's in nothing but its memory.
   std::string_view memory;
   std::string_view memory_bandwidth;
 
-  // The cluster keys for such a part; none for any other.
+  // The cluster keys that set that memory. Empty for any other GPU.
   [[nodiscard]] Settings memory_keys() const;
 };
 
@@ -33,7 +33,7 @@ enum class GpuMatch : std::uint8_t { same, other_memory, other };
 // "NVIDIA H100 80GB HBM3" is the same as H100, and "H100 PCIe" and "GH200" are other GPUs.
 GpuMatch match_gpu(std::string_view name, const Gpu& gpu);
 
-// Whether the product's nearest cluster, under its memory_keys(), has the very GPU of this name.
+// Whether a shipped cluster has exactly this GPU, once its memory_keys() are applied.
 bool is_shipped_gpu(std::string_view name);
 
 }  // namespace ringcast

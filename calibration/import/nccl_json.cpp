@@ -1,4 +1,4 @@
-// The report that nccl-tests writes with -J.
+// Reads the JSON report that nccl-tests writes with -J.
 #include <nlohmann/json.hpp>
 
 #include "calibration/import/nccl_test.hpp"

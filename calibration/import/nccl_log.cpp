@@ -1,6 +1,7 @@
-// Decides what each test of a log measured, and on how many GPUs. The columns are the witness:
-//   size / (count * element)  is the ranks for alltoall, all_gather and reduce_scatter, else 1;
-//   busbw / algbw             is the collective's bus factor, which depends on the ranks.
+// Decides which collective each test of a log measured, and on how many GPUs. Two ratios of the
+// columns check what the log says:
+//   size / (count * element)  is the rank count for alltoall, all_gather and reduce_scatter, else
+//   1; busbw / algbw             is the collective's bus factor, which depends on the rank count.
 #include "calibration/import/nccl_log.hpp"
 
 #include <boost/iterator/counting_iterator.hpp>
@@ -55,7 +56,8 @@ struct RankRange {
   [[nodiscard]] bool empty() const { return least > most; }
 };
 
-// The bus factor never falls as ranks are added, so bisection finds those that a row allows.
+// Narrows `range` to the rank counts that agree with the row. The bus factor never falls as ranks
+// are added, so bisection finds them.
 RankRange narrow(RankRange range, const Row& row, CollectiveKind kind) {
   const std::int64_t blocks = blocks_of(row);
   if (is_in_blocks(kind)) range = {std::max(range.least, blocks), std::min(range.most, blocks)};
@@ -77,7 +79,8 @@ bool lists_ranks_from_zero(const Test& test) {
   return !test.devices.empty() && test.devices.back().rank + 1 == std::ssize(test.devices);
 }
 
-// The numbers of ranks, no fewer than the log lists, with which every row is that collective's.
+// The rank counts for which every row agrees with this collective. Counts below the number of ranks
+// that the log lists are ruled out.
 RankRange ranks_that_fit(const Test& test, CollectiveKind kind) {
   RankRange range{2, limits::kGpus};
   if (lists_ranks_from_zero(test)) range.least = std::max(range.least, std::ssize(test.devices));
@@ -131,7 +134,7 @@ struct Placement {
   std::optional<std::int64_t> gpus;
   std::optional<std::int64_t> gpus_per_node;
   bool is_uneven = false;
-  bool is_interleaved = false;  // Consecutive ranks are dealt to different nodes.
+  bool is_interleaved = false;  // Consecutive ranks are on different nodes.
 };
 
 Placement place_ranks(const Test& test, CollectiveKind kind) {
@@ -152,7 +155,8 @@ Placement place_ranks(const Test& test, CollectiveKind kind) {
   } else if (kind != CollectiveKind::sendrecv && listed >= range.least && listed <= range.most) {
     placement.gpus = listed;  // The bus factor confirms that the excerpt kept the last rank.
   }
-  // Containers can give each rank a host name of its own, while its device number stays true.
+  // In containers, each rank may have its own host name even on one node. Its device number is
+  // still right.
   const bool has_true_hosts = hosts.size() < test.devices.size() || indices.size() == 1;
   if (test.local_ranks) {
     placement.gpus_per_node = test.local_ranks;
@@ -172,7 +176,7 @@ Placement place_ranks(const Test& test, CollectiveKind kind) {
   return placement;
 }
 
-// Why none of a test's rows can be used; empty if they can.
+// Returns why the whole test must be left out, or an empty string if it is usable.
 std::string obstacle(const Test& test) {
   const auto any_row = [&](auto holds) {
     return std::any_of(test.rows.begin(), test.rows.end(), holds);
@@ -191,7 +195,7 @@ std::string obstacle(const Test& test) {
   for (const nccl_tests::Device& device : test.devices) {
     if (device.group != test.devices[0].group) return "NCCL_TESTS_SPLIT ran several groups at once";
   }
-  // A copy may cut a name short, so only GPUs that are known to differ count.
+  // Pasting may truncate a GPU's name, so compare only the names that are recognised.
   std::set<const GpuProduct*> products;
   std::set<std::string_view> names;
   for (const nccl_tests::Device& device : test.devices) {

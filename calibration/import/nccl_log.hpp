@@ -1,3 +1,4 @@
+// Turns nccl-tests output into measurements of collectives.
 #pragma once
 
 #include "calibration/measurement.hpp"

@@ -1,5 +1,6 @@
-// nccl-tests prints a row in three pieces, and NCCL writes between them. So each line
-// is first cleared of NCCL's text, and a row then gathers its cells from as many lines as it needs.
+// Reads the table that nccl-tests prints. A row is printed in three pieces, and NCCL's own log
+// messages can come between them. So NCCL's text is first removed from each line, and a row then
+// takes its cells from as many lines as it needs.
 #include <fmt/core.h>
 
 #include <set>
@@ -64,7 +65,7 @@ class TableReader {
     if (local && word_after(words, "MNNVL") != "1" && !test_.local_ranks) test_.local_ranks = local;
   }
 
-  // "host:pid:thread [device]" follows the last cell with no space between.
+  // Removes NCCL's log prefix, "host:pid:thread [device]", which may follow a cell with no space.
   void drop_debug_prefix(std::vector<std::string_view>& words) const {
     const auto prefix = std::find_if(words.rbegin(), words.rend(), [](std::string_view word) {
       return std::count(word.begin(), word.end(), ':') == 2;
@@ -164,7 +165,7 @@ class TableReader {
     row.time = microseconds(*cells[0]);
     row.algbw = *cells[1];
     row.busbw = *cells[2];
-    // From ten seconds up, the time keeps only two digits and the rate has more.
+    // From ten seconds up, the time is printed with only two digits, so derive it from the rate.
     if (contains(cells_[0], "e") && row.algbw >= 0.1)
       row.time = row.size / Bandwidth{row.algbw * 1e9};
     const bool has_in_place = cells.size() >= half_ + kHalfCells;
@@ -194,7 +195,7 @@ class TableReader {
   std::set<std::string, std::less<>> hosts_;
   bool has_columns_ = false;
   bool has_root_ = false;
-  bool counts_wrong_ = true;  // The older `error` column is a rounding error, rarely 0.
+  bool counts_wrong_ = true;  // Older logs have `error` instead: a rounding error, and rarely 0.
   std::size_t half_ = kHalfCells;
   std::optional<Row> row_;
   std::vector<std::string> cells_;

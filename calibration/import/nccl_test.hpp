@@ -23,7 +23,7 @@ struct Row {
   double algbw = 0;
   double busbw = 0;
   bool wrong = false;
-  bool only_out_of_place_checked = false;  // The habit of sendrecv and alltoall.
+  bool only_out_of_place_checked = false;  // As sendrecv and alltoall do.
 };
 
 struct Device {
@@ -41,7 +41,7 @@ struct Test {
   std::vector<Device> devices;
   std::optional<std::int64_t> local_ranks;  // As NCCL's own INFO lines count them.
   std::vector<Row> rows;
-  std::vector<std::string> broken_rows;  // Their places.
+  std::vector<std::string> broken_rows;  // The file and line of each.
   bool failed = false;                   // The closing line says that validation failed.
   bool cpu_time = false;
 };

@@ -92,7 +92,7 @@ void record_pcie(const PciTree& tree, ClusterDraft& draft) {
                      "the GPU is not named, and this one is of its PCIe generation");
 }
 
-// A GPU that is none of the shipped ones is still named, by whatever the file has.
+// Identifies the GPU. An unknown GPU is named by its PCI id, vendor or SM version.
 void identify_gpu(const Element& pci, ClusterDraft& draft) {
   static const std::map<std::string, std::string> kBySm{{"80", "dgx-a100"},
                                                         {"89", "pcie-l20"},
@@ -103,7 +103,7 @@ void identify_gpu(const Element& pci, ClusterDraft& draft) {
   if (kBySm.contains(sm)) {
     draft.suggest_base(Hint::architecture, kBySm.at(sm), "the nearest shipped GPU to sm " + sm);
   }
-  // Clouds write their files by hand, with no ids or with stand-ins.
+  // Cloud providers write these files by hand, with no PCI ids or with placeholders.
   const auto id_of = [&](const std::string& name) {
     const std::string id = attribute(pci, name);
     return id.size() == 6 && id != "0x0000" && id != "0xffff" ? id.substr(2) : "";
@@ -123,7 +123,7 @@ void identify_gpu(const Element& pci, ClusterDraft& draft) {
   }
 }
 
-// A message may have words before and after the file. The lines keep their numbers.
+// Cuts the <system> element out of any surrounding prose, keeping the line numbers.
 std::string system_element(std::string_view text) {
   const std::size_t begin = text.rfind("<system", text.find("<cpu"));
   if (begin == std::string_view::npos) return std::string(text);

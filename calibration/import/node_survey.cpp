@@ -6,7 +6,8 @@
 namespace ringcast::topology_import {
 namespace {
 
-// Four-GPU boards cable each pair directly, with at most this many links. NVSwitch shows more.
+// A four-GPU board without NVSwitch joins each pair with at most this many NVLinks. A higher count
+// means that there is a switch.
 constexpr std::int64_t kMostDirectLinks = 6;
 
 void suggest_gpu(std::int64_t links, ClusterDraft& draft) {
@@ -47,7 +48,7 @@ void record_branches(const std::vector<PcieBranch>& branches, ClusterDraft& draf
     draft.assume("gpus_per_pcie_switch", *gpus.rbegin(), "the fullest of unequal PCIe switches");
   }
   if (all == 0) return;
-  // Cards beyond an equal share beside each GPU are usually for storage and management.
+  // Count the same number of NICs beside each GPU. Any more are usually for storage and management.
   const int even = *near_nics.begin() * static_cast<int>(near_nics.size());
   const int used = even > 0 ? even : (near > 0 ? near : all);
   if (even == all) return draft.found("nics_per_node", all, "each shares a PCIe switch with a GPU");

@@ -2,12 +2,12 @@
 
 #include "calibration/import/cluster_draft.hpp"
 
-// The wiring of one node, which nvidia-smi and NCCL's XML both describe.
+// Turns one node's wiring into cluster keys. The nvidia-smi and NCCL XML readers both use this.
 namespace ringcast::topology_import {
 
 inline constexpr std::size_t kNodeDevices = 256;  // GPUs and NICs.
 
-// What hangs from one link to a socket.
+// The devices that share one PCIe link to a socket.
 struct PcieBranch {
   int gpus = 0;
   int nics = 0;

@@ -18,9 +18,9 @@ constexpr std::string_view kBetweenCells = " \t|";
 
 struct Matrix {
   std::size_t gpus = 0;
-  std::size_t devices = 0;                     // GPUs, then NICs.
-  std::size_t affinities = 0;                  // Columns: of CPUs, NUMA node and GPU NUMA ID.
-  std::vector<std::vector<std::string>> rows;  // The GPUs', which say all that is needed.
+  std::size_t devices = 0;     // GPUs, then NICs.
+  std::size_t affinities = 0;  // How many affinity columns follow: CPU, NUMA, GPU NUMA ID.
+  std::vector<std::vector<std::string>> rows;  // Only the GPUs' rows; the NICs' are not needed.
   std::set<std::string> numa_nodes;
 };
 
@@ -45,7 +45,8 @@ std::string_view take_cell(std::string_view& text) {
        name_list("X", "PIX", "PXB", "PHB", "NODE", "SYS", "SOC", "C2C")) {
     if (text.starts_with(path)) length = path.size();
   }
-  // NV12 joined to the CPUs 0-31 could as well be NV1 and 20-31, and is left unread.
+  // If the cell ran into the next, "NV120-31" could be NV12 and 0-31, or NV1 and 20-31. It is left
+  // unread.
   const std::string_view links = text.substr(0, text.find_first_not_of("0123456789-,", 2));
   if (nvlinks_in(links) > 0) length = links.size();
   const std::string_view cell = text.substr(0, length);
@@ -79,7 +80,7 @@ void read_header(std::string text, Matrix& matrix) {
   matrix.affinities = std::ranges::count_if(words, is_affinity);
 }
 
-// The NUMA affinity, or else the CPU affinity, which also differs between NUMA nodes.
+// Records the GPU's NUMA node, from its NUMA affinity or else from its CPU affinity.
 void read_affinity(Words cells, Matrix& matrix) {
   const bool has_both = matrix.affinities > 1 && cells.size() >= matrix.affinities;
   if (cells.empty()) return;
@@ -106,7 +107,7 @@ void read_row(std::string_view text, const std::string& place, Matrix& matrix) {
   read_affinity(split(text, kBetweenCells), matrix);
 }
 
-// The text of a header or a row, with the lines that it wrapped onto. Leaves `line` at the last.
+// Joins a header or a row with the lines that it wrapped onto. Leaves `line` at the last of them.
 std::string unwrapped(std::string_view start, Words lines, std::size_t& line,
                       std::size_t next_gpu) {
   std::string text(start);
@@ -114,7 +115,7 @@ std::string unwrapped(std::string_view start, Words lines, std::size_t& line,
     const std::string_view next = from_first_cell(lines[line + 1]);
     const bool is_rule = next.find_first_not_of("-:| \t") == std::string_view::npos;
     if (is_rule || after_gpu(next, next_gpu)) break;
-    // Only the header has the names of devices in it.
+    // A line that starts with a NIC's name can continue the header, but ends a GPU's row.
     const bool is_past_gpus =
         next.starts_with("NIC") || next.starts_with("mlx") || next.starts_with("Legend");
     if (next_gpu > 0 ? is_past_gpus : contains(text, "Affinity") && !contains(next, "NUMA")) break;
@@ -147,7 +148,7 @@ Matrix parse_matrix(std::string_view text, const std::string& file) {
                    matrix.rows.size());
 }
 
-// For each device, a label that it shares with all those that `joins` connects it to.
+// Labels the connected components of the devices. Two are adjacent if `joins` accepts their cell.
 std::vector<std::size_t> connected(const Matrix& matrix, bool (*joins)(std::string_view)) {
   std::vector<std::size_t> labels(matrix.devices);
   std::iota(labels.begin(), labels.end(), 0);
@@ -161,7 +162,7 @@ std::vector<std::size_t> connected(const Matrix& matrix, bool (*joins)(std::stri
   return labels;
 }
 
-// `topo -mp` shows only PCIe paths, so a matrix without NV# may yet be of GPUs with NVLink.
+// `topo -mp` shows only PCIe paths, so GPUs may have NVLink even if the matrix has no NV#.
 void record_no_nvlink(std::string_view text, std::string_view command, ClusterDraft& draft) {
   const std::vector<std::string_view> typed = split(command, " \t\"'");
   if (has_word(typed, "-mp") || has_word(typed, "--matrix_pci")) {

@@ -43,7 +43,7 @@ std::string_view key_meant_by(std::string_view column, std::span<const std::stri
                           has)) {
     return {};
   }
-  // The longest, since num_kv_heads holds both heads and kv_heads.
+  // Prefer the longest matching key, since num_kv_heads contains both heads and kv_heads.
   std::string_view meant;
   for (const std::string_view key : keys) {
     // These say where a row came from, so source_url and its like cannot change a prediction.

@@ -1,3 +1,4 @@
+// Tells a user's own CSV columns from misspelt keys.
 #pragma once
 
 #include <set>
@@ -7,8 +8,8 @@
 
 namespace ringcast {
 
-// The key that an unknown column was probably meant to be; empty if it looks like the user's own,
-// such as one of remarks. A key that the table has among its `columns` is not suspected.
+// Returns the key that an unknown column was probably meant to be. Empty if the column looks like
+// the user's own, such as remarks, or if the table already has that key among its `columns`.
 std::string_view key_meant_by(std::string_view column, std::span<const std::string_view> keys,
                               const std::set<std::string, std::less<>>& columns);
 

@@ -8,7 +8,8 @@
 #include <span>
 #include <string_view>
 
-// Picks values out of other programs' output, where a word that is no number is not yet an error.
+// Picks values out of other programs' output. A word that is not a number gives nothing, rather
+// than an error.
 namespace ringcast {
 
 using Words = std::span<const std::string_view>;
@@ -38,7 +39,7 @@ inline bool has_word(Words words, std::string_view word) {
   return std::find(words.begin(), words.end(), word) != words.end();
 }
 
-// Empty if the label is not there, or comes last.
+// The word after `label`. Empty if the label is absent or last.
 inline std::string_view word_after(Words words, std::string_view label) {
   const auto found = std::find(words.begin(), words.end(), label);
   return words.end() - found > 1 ? found[1] : std::string_view();

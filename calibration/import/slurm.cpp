@@ -1,6 +1,6 @@
-// Slurm's topology.conf, and `scontrol show topology`, which adds a few keys to it: which nodes
-// share a leaf switch (topology/tree) or a block (topology/block). Neither has link speeds that
-// mean anything.
+// Reads Slurm's topology.conf, or the output of `scontrol show topology`, which has a few more
+// keys. They say which nodes share a leaf switch (topology/tree) or a block (topology/block). Their
+// link speeds are ignored, since they have no unit.
 #include "calibration/import/slurm.hpp"
 
 #include <map>
@@ -14,7 +14,8 @@ namespace {
 
 using Hosts = std::set<std::string>;
 
-constexpr std::int64_t kHostNames = 1 << 20;  // In a file, and in the lists that lead to them.
+// Limits a file's names, counting the partly expanded ones.
+constexpr std::int64_t kHostNames = 1 << 20;
 constexpr std::size_t kHostNameLength = 255;
 constexpr std::int64_t kNvl72Nodes = 18;
 constexpr auto kSlurmKeys =

@@ -1,3 +1,4 @@
+// The part that the readers of Slurm's topology.conf and topology.yaml share.
 #pragma once
 
 #include "calibration/import/cluster_draft.hpp"

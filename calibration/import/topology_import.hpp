@@ -1,3 +1,4 @@
+// Makes a cluster file from other tools' descriptions of a cluster.
 #pragma once
 
 #include <string>
@@ -21,7 +22,8 @@ struct ImportedCluster {
   std::vector<std::string> assumptions;
 };
 
-// Sources add to one another. `keys` overrule them, and its `cluster` is the base for the rest.
+// Combines the sources. `keys` override them, and the `cluster` key names the base that fills in
+// what they leave out.
 ImportedCluster import_topology(const std::vector<TopologySource>& sources, const Settings& keys);
 
 Json to_json(const ImportedCluster& cluster);

@@ -17,11 +17,12 @@ constexpr std::size_t kMostCommands = 1024;
 // What one command printed.
 struct Printed {
   std::string_view command;
-  std::string text;     // Other lines are empty, so that its own keep their numbers.
+  std::string text;     // The whole file with other lines blanked, to keep line numbers.
   std::string speaker;  // If several ranks or hosts printed, the one whose lines were kept.
 };
 
-// Lines from `first` up to `end`. Several ranks' lines are mixed, so it keeps those of one.
+// Takes the lines from `first` up to `end`. If several ranks' lines are mixed, it keeps only the
+// rank that printed most.
 Printed printed_in(const Pasted& pasted, Words lines, std::size_t first, std::size_t end) {
   const auto from = [&](std::size_t line) {
     return std::ranges::lower_bound(pasted.labels, line, {}, &Pasted::Removed::line);
@@ -65,7 +66,7 @@ bool has_line_starting(std::string_view text, std::string_view start, std::strin
   });
 }
 
-// False if it is none of the known kinds.
+// Passes the text to the reader for its format. Returns false if the format is unknown.
 bool read_printed(const Printed& printed, ClusterDraft& draft) {
   const std::string& text = printed.text;
   const std::string lower = lower_case(text);
