@@ -92,7 +92,7 @@ Arguments collect(const CLI::App& app, const Command& command) {
   return arguments;
 }
 
-// A shell splits only at plain spaces, so a pasted one glues two arguments together.
+// A shell splits only at plain spaces, so a pasted non-breaking space joins two arguments.
 void refuse_glued(std::string_view argument, bool is_command) {
   const std::string plain = with_plain_spaces(argument);
   const std::string_view name = argument.substr(0, argument.find('='));
@@ -164,7 +164,8 @@ int run_program(const std::string& program, const std::string& help,
       chosen_app = sub;
     });
   }
-  // A write past `ulimit -f` then fails as on a full disk, and its drafts are removed.
+  // With this signal ignored, a write past `ulimit -f` fails as on a full disk, so that the partial
+  // files are removed.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   try {
     for (int i = 1; i < argc; ++i) refuse_glued(argv[i], i == 1);

@@ -9,7 +9,8 @@
 #include "sim/support/output_check.hpp"
 #include "sim/support/settings.hpp"
 
-// Commands describe their arguments as data, so that only one file pays for compiling CLI11.
+// Declares and runs commands. A command describes its arguments as data, so that only command.cpp
+// has to compile CLI11.
 namespace ringcast::cli {
 
 struct Option {
@@ -30,7 +31,7 @@ inline Option output(Option option) {
 
 class Arguments {
  public:
-  // By the last of the option's flags, without its dashes.
+  // Options are named by their last flag, without its dashes.
   [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
   [[nodiscard]] const std::string& value(const std::string& name) const {
     return values_.at(name).front();
@@ -38,10 +39,10 @@ class Arguments {
   [[nodiscard]] std::vector<std::string> values(const std::string& name) const {
     return has(name) ? values_.at(name) : std::vector<std::string>{};
   }
-  // For parsing with an error that names the option.
+  // The option as a Setting, so that a parse error names it.
   [[nodiscard]] Setting setting(const std::string& name) const { return {name, value(name)}; }
 
-  // The positional `scenario` file, if there is one, under the keys of the command line.
+  // The keys of the `scenario` file, if one is given, overridden by those on the command line.
   [[nodiscard]] Settings settings() const;
 
   // Refuses outputs that cannot be written, or that would replace an input or each other.
@@ -64,7 +65,8 @@ struct Command {
   std::vector<Option> options;  // Besides --json, and the scenario keys.
   // Returns what to print, so that a failure prints nothing on standard output.
   std::function<std::string(const Arguments&)> run;
-  bool checks_own_outputs = false;  // As a job of several ranks must, on only one of them.
+  // Set by a command with several ranks, where only one must check.
+  bool checks_own_outputs = false;
 };
 
 inline Option scenario_file() { return {"scenario", "a scenario file", "SCENARIO.yaml"}; }

@@ -1,3 +1,4 @@
+// Shows a long command's progress on standard error.
 #pragma once
 
 #include <condition_variable>
@@ -9,13 +10,13 @@
 
 namespace ringcast::cli {
 
-// While it lives, and from a second after its start, one line on standard error says how long the
-// command has run and how far it is. Only on a terminal, where the line can be cleared again.
+// Keeps one line updated with the elapsed time and the progress, from a second after construction
+// until destruction. It draws only on a terminal, where the line can be erased again.
 class ProgressLine {
  public:
   ProgressLine();
 
-  // Each is empty without a terminal. "12 of 30 points", and "40% simulated".
+  // Callbacks that show "12 of 30 points" and "40% simulated". They are empty without a terminal.
   Progress counting(std::string units);
   Progress in_percent(std::string verb);
 
@@ -26,7 +27,7 @@ class ProgressLine {
   std::mutex mutex_;
   std::condition_variable_any stopped_;
   std::string state_ = "working";
-  std::jthread drawing_;  // Last, so that it stops before the rest is gone.
+  std::jthread drawing_;  // Declared last, so that it stops before the other members are destroyed.
 };
 
 }  // namespace ringcast::cli

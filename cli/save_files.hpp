@@ -6,10 +6,11 @@
 
 #include "sim/support/file_set.hpp"
 
-// Signals belong to the whole process, so the front ends handle them and the library does not.
+// Saves files so that an interrupt leaves none half written. Signal handlers belong to the whole
+// process, so this is in the front end rather than in the library.
 namespace ringcast::cli {
 
-// While it lives, a signal to stop is only noted. It is delivered afterwards. One at a time.
+// Defers a signal to stop until this object is destroyed. Only one may exist at a time.
 class DeferredStop {
  public:
   DeferredStop() {
@@ -44,7 +45,7 @@ class DeferredStop {
   std::array<struct sigaction, kSignals.size()> before_{};
 };
 
-// Writes all the files that `fill` gives the set or, after an error or a signal, none of them.
+// Writes all the files that `fill` adds to the set. After an error or a signal, it writes none.
 template <class Fill>
 void save_files(const Fill& fill) {
   const DeferredStop stop;

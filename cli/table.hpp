@@ -1,3 +1,4 @@
+// Formats tables and percentages for the terminal.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// The subcommands of `ringcast`.
 #pragma once
 
 #include "cli/command.hpp"

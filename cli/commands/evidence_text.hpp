@@ -1,3 +1,4 @@
+// Formats a result's evidence and its 90% range for people.
 #pragma once
 
 #include "cli/table.hpp"
@@ -5,10 +6,10 @@
 
 namespace ringcast::cli {
 
-// What a result rests on, as rows of a label and a text, strongest first.
+// Returns rows of a basis and the costs that have it, the strongest basis first.
 std::vector<Row> evidence_rows(const std::vector<Evidence>& evidence);
 
-// "178 to 218 ms".
+// Formats a range, such as "178 to 218 ms".
 std::string range_text(Seconds low, Seconds high);
 
 }  // namespace ringcast::cli

@@ -11,7 +11,7 @@
 namespace ringcast::cli {
 namespace {
 
-// A report is named after the file that it answers.
+// A report's title is the name of its input file.
 std::string report_title(const Arguments& arguments) {
   for (const char* name : {"scenario", "schedule", "files"}) {
     if (arguments.has(name)) return std::filesystem::path(arguments.value(name)).stem().string();
@@ -40,7 +40,8 @@ void write_chakra(const Setting& prefix, const Scenario& scenario, const Schedul
   export_chakra(scenario, schedule, [&](const std::string& suffix, std::string_view content) {
     files.write(prefix.text + suffix, content);
   });
-  // The further ranks of an earlier, larger job would pass for part of this one.
+  // Remove the extra ranks' files of an earlier, larger job, which would look like part of this
+  // one.
   for (const auto& file : Output{prefix, is_chakra_suffix}.present()) files.remove_stale(file);
 }
 
@@ -78,7 +79,7 @@ Prediction predict_with_files(const Arguments& arguments, const Scenario& scenar
     if (stored == nullptr && !made) made = make_schedule(scenario.job, scenario.packs.front());
     return stored != nullptr ? *stored : *made;
   };
-  // These go first, so that one past its limit is refused before a long simulation.
+  // Prepare the exports first, so that one that is too large is refused before a long simulation.
   if (arguments.has("chakra")) check_chakra_size(scenario, shown());
   std::map<std::string, std::string> texts;  // By option.
   if (arguments.has("schedule-out")) texts["schedule-out"] = schedule_json(scenario, shown());

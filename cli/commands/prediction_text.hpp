@@ -1,3 +1,4 @@
+// Formats a prediction for people.
 #pragma once
 
 #include <string>
@@ -8,7 +9,7 @@ namespace ringcast::cli {
 
 std::string prediction_text(const Prediction& prediction);
 
-// The verdict and the time, which go last.
+// The bottleneck and the time, which are printed last.
 std::string answer_text(const Prediction& prediction);
 
 }  // namespace ringcast::cli

@@ -1,3 +1,4 @@
+// Formats a training step's estimate for people.
 #pragma once
 
 #include <string>
@@ -6,7 +7,7 @@
 
 namespace ringcast::cli {
 
-// Empty without a step.
+// Returns an empty string if there is no step.
 std::string step_text(const std::optional<StepEstimate>& step);
 
 }  // namespace ringcast::cli

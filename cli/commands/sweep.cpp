@@ -58,7 +58,7 @@ std::string remarks_on(const Sweep& sweep, const SweepPoint& point, Footnotes& f
   return remarks;
 }
 
-// What the points rest on, besides timings that cover them.
+// Lists the NCCL versions, and the costs that are extrapolated or assumed at any point.
 std::string doubts_text(const Sweep& sweep) {
   std::vector<Evidence> doubts;
   std::set<std::string> versions;
