@@ -1,7 +1,8 @@
 // Decides which collective each test of a log measured, and on how many GPUs. Two ratios of the
 // columns check what the log says:
-//   size / (count * element)  is the rank count for alltoall, all_gather and reduce_scatter, else
-//   1; busbw / algbw             is the collective's bus factor, which depends on the rank count.
+//   size / (count * element)  is the rank count for alltoall, all_gather and reduce_scatter,
+//                             and otherwise 1;
+//   busbw / algbw             is the collective's bus factor, which depends on the rank count.
 #include "calibration/import/nccl_log.hpp"
 
 #include <boost/iterator/counting_iterator.hpp>
