@@ -131,7 +131,8 @@ Profile Profile::read(const std::filesystem::path& path) {
 Profile Profile::parse(std::string_view text, const std::string& place) {
   const Json json = parse_json(text, place);
   if (!json.is_object() || !json.contains("format") || !json["format"].is_number_integer()) {
-    throw InputError("{}: is not a profile: it has no format number", place);
+    throw InputError("{}: is not a profile: it must hold \"format\": {}, as a whole number", place,
+                     kProfileFormat);
   }
   check_format(place, json["format"].get<std::int64_t>(), kProfileFormat);
   Profile profile;

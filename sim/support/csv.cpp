@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::string_view kDigits = "0123456789";
 constexpr std::size_t kLongestHeader = 4096;
+constexpr auto kMissingValues = name_list("nan", "na", "n/a", "<na>", "null", "none", "inf", "#n/a",
+                                          "#value!", "#ref!", "#div/0!", "#num!", "#name?");
 
 // Reads one record, which may span lines inside quotes, and leaves `text` after it.
 std::optional<std::vector<std::string>> take_record(std::string_view& text, char separator) {
@@ -88,6 +90,10 @@ Settings make_row(const Header& header, std::vector<std::string>& cells, const s
 
 }  // namespace
 
+bool is_missing_value(std::string_view word) {
+  return std::count(kMissingValues.begin(), kMissingValues.end(), lower_case(word)) > 0;
+}
+
 bool has_csv_header(std::string_view text, Markers markers) {
   for (std::size_t line = 0; line < kMostTitleLines && !text.empty(); ++line) {
     const std::string_view first = text.substr(0, text.find('\n'));
@@ -125,7 +131,8 @@ std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::pa
     auto cells = take_record(text, header->separator);
     line += std::count(before.begin(), before.end() - text.size(), '\n');
     if (!cells) throw InputError("{}: a quote is opened and never closed", place);
-    if (cells->front().starts_with('#') || has_marker(*cells, markers)) continue;
+    const bool is_comment = cells->front().starts_with('#') && !is_missing_value(cells->front());
+    if (is_comment || has_marker(*cells, markers)) continue;
     Settings row = make_row(*header, *cells, place, folder);
     if (row.all().empty()) continue;
     // A truncated last line would otherwise be read as a row with defaults, or with a shorter

@@ -18,6 +18,9 @@ using Markers = std::span<const std::string_view>;
 std::vector<Settings> parse_csv(std::string_view text, const std::filesystem::path& path,
                                 Markers markers);
 
+// Whether a word is what pandas or a spreadsheet writes in place of a number, such as #DIV/0!.
+bool is_missing_value(std::string_view word);
+
 // Whether parse_csv would find its header among the first lines.
 inline constexpr std::size_t kMostTitleLines = 20;
 bool has_csv_header(std::string_view text, Markers markers);

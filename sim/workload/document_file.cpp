@@ -14,9 +14,6 @@ namespace {
 
 constexpr std::string_view kBetweenLengths = ",; \t\n\"[]()";
 constexpr std::string_view kDigitsOfALength = "0123456789";
-// What pandas and spreadsheets write in place of a number.
-constexpr auto kMissingValues = name_list("nan", "na", "n/a", "<na>", "null", "none", "inf", "#n/a",
-                                          "#value!", "#ref!", "#div/0!", "#num!", "#name?");
 
 Index parse_length(std::string_view word, Index least) {
   try {
@@ -31,10 +28,6 @@ Index parse_length(std::string_view word, Index least) {
   } catch (const InputError& rule) {
     throw InputError("the length {}: {}", excerpt(word), rule.what());
   }
-}
-
-bool is_missing_value(std::string_view word) {
-  return std::count(kMissingValues.begin(), kMissingValues.end(), lower_case(word)) > 0;
 }
 
 bool is_numeral(std::string_view word) {
@@ -186,9 +179,19 @@ void refuse_too_many(std::string_view text, const std::string& place) {
   }
 }
 
+// A spreadsheet's last row, which is no document.
+bool is_total(const Settings& row) {
+  static constexpr auto kLabels = name_list("total", "totals", "grand_total", "sum");
+  return std::ranges::any_of(row.all(), [](const auto& cell) {
+    return std::ranges::count(kLabels, canonical_name(cell.second.text)) > 0;
+  });
+}
+
 Lengths column_of_lengths(std::string_view text, const std::string& place) {
+  std::vector<Settings> rows = parse_csv(text, place, length_columns());
+  if (rows.size() > 1 && is_total(rows.back()) && !is_total(rows.end()[-2])) rows.pop_back();
   Lengths lengths;
-  for (const Settings& row : parse_csv(text, place, length_columns())) {
+  for (const Settings& row : rows) {
     const auto column = std::find_if(length_columns().begin(), length_columns().end(),
                                      [&](std::string_view name) { return row.has(name); });
     if (column == length_columns().end()) {

@@ -65,9 +65,15 @@ TEST_CASE("a histogram's line without a bin, or with a thousands comma, is refus
   CHECK_THROWS_WITH(parse_document_file(R"("[1, 9]","30,254")", "h.csv"), says("comma"));
 }
 
+TEST_CASE("a spreadsheet's error in a row's first cell is not taken for a comment") {
+  CHECK_THROWS_WITH(parse_document_file("length,count\n#DIV/0!,3\n8,1\n", "h.csv"),
+                    says("h.csv:2: length = #DIV/0!"));
+}
+
 TEST_CASE("a data set is packed as trainers do") {
   const std::string text = GENERATE("6\n5\n13\n0\n4\n3\n", "length\n6\n5\n13\n4\n3\n",
-                                    "id,num_tokens\na,6\nb,5\nc,13\nd,4\ne,3\n");
+                                    "id,num_tokens\na,6\nb,5\nc,13\nd,4\ne,3\n",
+                                    "id,length\na,6\nb,5\nc,13\nd,4\ne,3\nTotal,31\n");
   // The stream of 31 tokens is cut every 10, and the last one is dropped.
   CHECK(documents_of(with_file(text, "tokens=10")) == Documents{{6, 4}, {1, 9}, {4, 4, 2}});
   CHECK(documents_of(with_file(text, "tokens=10 packing=in_order")) ==
