@@ -42,7 +42,7 @@ constexpr auto kGpuProducts = std::to_array<GpuProduct>({
     {"H200", "10de:2335", "dgx-h200"},
     {"H200 NVL", "10de:233b", "dgx-h200"},
     {"H200 PCIe", "", "dgx-h200"},
-    {"GH200", "10de:2342 10de:2348", "dgx-h200"},
+    {"GH200", "10de:2342 10de:2348", "cray-ex-gh200"},
     {"B200", "10de:2901 10de:2909", "dgx-b200"},
     {"GB200", "10de:2941", "gb200-nvl72"},
     {"B300", "10de:3182", "dgx-b300"},

@@ -73,7 +73,7 @@ void offer_derived(const ClusterDraft& draft, const Cluster& base, bool is_guess
 
 // Inherited keys are written out for the user to correct, unless they can have no effect.
 bool matters(std::string_view key, const Cluster& cluster) {
-  if (key.starts_with("gpu_") || key.starts_with("slow_")) return false;
+  if (key.starts_with("gpu_") || key.starts_with("slow_") || key == "nccl_without") return false;
   if (cluster.fabric == Fabric::graph) return false;
   const bool has_nvlink = cluster.nvlink_bandwidth.value > 0;
   if (key == "nvlink_domain") return has_nvlink && cluster.nvlink_domain != cluster.gpus_per_node;

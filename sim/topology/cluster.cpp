@@ -10,7 +10,7 @@
 namespace ringcast {
 namespace {
 
-constexpr std::array<KeyHelp, 21> kKeys{{
+constexpr std::array<KeyHelp, 22> kKeys{{
     {"gpus_per_node", "GPUs in one node"},
     {"nics_per_node", "network cards in one node, shared among its GPUs"},
     {"nic_bandwidth", "of one network card, each way, such as 400Gb/s"},
@@ -21,6 +21,7 @@ constexpr std::array<KeyHelp, 21> kKeys{{
     {"oversubscription", "a leaf switch's bandwidth down over its bandwidth up, such as 4 or 4:1"},
     {"fabric", "rail, leaf_spine, or graph for the file's own links"},
     {"nodes_per_leaf", "nodes under one leaf switch"},
+    {"nccl_without", "what NCCL cannot use here: any of ll, ll128, tree, nvls and pat, or none"},
     {"pcie_bandwidth", "of one PCIe link, each way; none if it never limits"},
     {"pcie_latency", "one way between GPUs under one PCIe switch"},
     {"gpus_per_pcie_switch", "GPUs that share one link to the socket"},
@@ -61,6 +62,15 @@ double ratio(std::string_view text) {
   const double value = parse_number(text);
   if (value < 1 || value > 1000) throw InputError("must be from 1 to 1000, or such as 4:1");
   return value;
+}
+
+std::set<NcclFeature> nccl_features(std::string_view text) {
+  std::set<NcclFeature> features;
+  if (lower_case(text) == "none") return features;
+  for (const std::string_view name : split(text, ", ")) {
+    features.insert(parse_name<NcclFeature>(lower_case(name)));
+  }
+  return features;
 }
 
 template <class Parser>
@@ -198,6 +208,10 @@ void read_wiring(const Settings& settings, Cluster& cluster) {
   cluster.fabric = settings.choice<Fabric>("fabric").value_or(Fabric::rail);
   cluster.nodes_per_leaf = count("nodes_per_leaf", 1, cluster.nodes_per_leaf);
   cluster.oversubscription = settings.get("oversubscription", ratio).value_or(1);
+  // A GH200 has no NVSwitch, and reaches its NIC through its CPU, where LL128 is unsafe.
+  const bool is_gh200 = lower_case(cluster.gpu.name).find("gh200") != std::string::npos;
+  cluster.nccl_without = settings.get("nccl_without", nccl_features)
+                             .value_or(nccl_features(is_gh200 ? "ll128 nvls" : "none"));
 }
 
 LinkSpec read_link(const Settings& row, const Cluster& cluster) {
@@ -273,6 +287,10 @@ std::vector<std::pair<std::string_view, std::string>> cluster_values(const Clust
     return value.value > 0 ? fmt::format("{:.12g}GB/s", value.value / 1e9) : "none";
   };
   const auto time = [](Seconds value) { return fmt::format("{:.12g}us", value.count() * 1e6); };
+  std::string without;
+  for (const NcclFeature feature : cluster.nccl_without) {
+    without += fmt::format("{}{}", without.empty() ? "" : " ", name_of(feature));
+  }
   std::string slow_gpus;
   for (const auto& [rank, speed] : cluster.gpu_speeds) {
     slow_gpus += fmt::format("{}{}:{}", slow_gpus.empty() ? "" : " ", rank, speed);
@@ -293,6 +311,7 @@ std::vector<std::pair<std::string_view, std::string>> cluster_values(const Clust
           {"oversubscription", fmt::format("{}", cluster.oversubscription)},
           {"fabric", std::string(name_of(cluster.fabric))},
           {"nodes_per_leaf", std::to_string(cluster.nodes_per_leaf)},
+          {"nccl_without", without.empty() ? "none" : without},
           {"pcie_bandwidth", rate(cluster.pcie_bandwidth)},
           {"pcie_latency", time(cluster.pcie_latency)},
           {"gpus_per_pcie_switch", std::to_string(cluster.gpus_per_pcie_switch)},

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,6 +35,12 @@ constexpr auto names_of(Fabric /*tag*/) { return name_list("rail", "leaf_spine",
 
 enum class LinkKind : std::uint8_t { nvlink, pcie, network };
 constexpr auto names_of(LinkKind /*tag*/) { return name_list("nvlink", "pcie", "network"); }
+
+// Protocols and algorithms that some clusters cannot use, or that their users turn off.
+enum class NcclFeature : std::uint8_t { ll, ll128, tree, nvls, pat };
+constexpr auto names_of(NcclFeature /*tag*/) {
+  return name_list("ll", "ll128", "tree", "nvls", "pat");
+}
 
 // A link of a written-out graph, or a change to links of a generated one.
 struct LinkSpec {
@@ -70,6 +77,7 @@ struct Cluster {
   Fabric fabric = Fabric::rail;
   int nodes_per_leaf = 32;
   double oversubscription = 1;
+  std::set<NcclFeature> nccl_without;  // LL and LL128 are lost only between nodes.
 
   std::vector<LinkSpec> links;
   std::map<int, double> gpu_speeds;  // Of those that differ from 1.

@@ -177,7 +177,7 @@ TEST_CASE("A GPU is imported as itself, or as unknown, or not at all") {
   CHECK_THROWS_WITH(gpu_of(xml_of_gpu("vendor='0x1002' device='0x74a1'", 304)), says("MI300X"));
   CHECK_THROWS_WITH(gpu_of(xml_of_gpu("", 120)), says("sm 120"));
   CHECK_THROWS_WITH(gpu_of("GPU 0: NVIDIA Z900 (UUID: GPU-1)\n" + kSmiMatrix), says("Z900"));
-  CHECK_THROWS_WITH(import_topology({{"topo-gh200.txt", kSmiMatrix}}, {}), says("GH200"));
+  CHECK_THROWS_WITH(import_topology({{"topo-a800.txt", kSmiMatrix}}, {}), says("A800"));
   CHECK_THROWS_WITH(import_topology({{"rtxpro6000.txt", kSmiMatrix}}, {}), says("RTX PRO 6000"));
   CHECK_NOTHROW(import_topology({{"node-a-10.txt", kSmiMatrix}}, {}));
   CHECK_THROWS_WITH(import_texts({pcie, xml_of_gpu("device='0x2335'", 90)}), says("GPUs differ"));
