@@ -32,6 +32,10 @@ const std::map<std::string, Bounds, std::less<>>& known_bounds() {
       {"nccl.ring_efficiency", {0.5, 1}},
       {"nccl.tree_efficiency", {0.3, 1}},
       {"nccl.switch_efficiency", {0.3, 1}},
+      {"nccl.all_to_all_efficiency", {0.3, 1}},
+      {"nccl.ll_network_efficiency", {0.01, 1}},  // The CPU may have to copy every byte.
+      // A hop may pass a chunk on in slices, or wait for the chunks of two children.
+      {"nccl.pipeline_fill", {0.2, 2}},
       // GPUs of one model differ by less than this, at the same power limit.
       {"gpu.job_speed", {0.8, 1.15, kSlowGpu}},
       // A variant that does more work for each tile is never the faster.
@@ -55,13 +59,17 @@ const std::map<std::string, Bounds, std::less<>>& known_bounds() {
       {"gpu.gap_us", {0.3, 30}},
       {"library.host_us", {1, 200}},
       {"nccl.start_us", {1, 200}},
-      {"nccl.network_start_us", {1, 300}},
+      {"nccl.network_start_us", {1, 50}},
+      {"nccl.network_peer_us", {0.2, 50}},
+      {"nccl.post_us", {0.1, 30}},
+      {"nccl.ring_post_us", {0.1, 30}},
       {"nccl.peer_start_us", {0.05, 50}},
       {"nccl.hop_scale", {0.2, 10}},
       {"nccl.network_hop_scale", {0.2, 20}},
       // One thread block moves at most this much.
       {"nccl.nvlink_channel_GBps", {2, 60}},
       {"nccl.spanning_channel_GBps", {2, 60}},
+      {"nccl.collective_channel_GBps", {5, 60}},
       {"nccl.pcie_channel_GBps", {0.5, 60}},
       {"nccl.network_channel_GBps", {1, 60}},
       // An unfused kernel passes its scores through memory, which these two then stand for.
