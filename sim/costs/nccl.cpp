@@ -8,6 +8,7 @@ namespace ringcast {
 namespace {
 
 constexpr int kNvlinkChannels = 32;
+constexpr int kRingChannelsBeforeBlackwell = 24;
 constexpr int kSpanningChannels = 16;
 constexpr int kPcieChannels = 4;
 constexpr int kMostSms = 64;
@@ -38,10 +39,35 @@ int network_channels_per_peer(const Cluster& cluster, int minor, int ranks, int 
   return std::max(minor >= 20 && 2 * ranks > 4 * channels ? 1 : 2, minor >= 21 ? own_nics : 1);
 }
 
-NcclCommunicator describe_communicator(const Cluster& cluster, int minor, Group group) {
+// From 2.29, NCCL doubles the chunk on Blackwell GPUs that have a Grace CPU (src/init.cc).
+Bytes network_chunk(const Cluster& cluster, int minor) {
+  const bool is_grace_blackwell =
+      cluster.gpu.architecture == Architecture::blackwell && cluster.gpu.name.find("GB") == 0;
+  return is_grace_blackwell && minor >= 29 ? kSmallChunk * 2 : kSmallChunk;
+}
+
+// A send doubles its channels, while it may, until no channel has more of it than this.
+Bytes widest_share(const NcclCommunicator& communicator) {
+  return communicator.chunk * (communicator.nodes > 1 ? 1 : 32);
+}
+
+int channels_for(const NcclCommunicator& communicator, Bytes message) {
+  int channels = communicator.channels_per_peer;
+  while (channels > 1 && channels * communicator.group.size > communicator.channels) channels /= 2;
+  const Bytes share = widest_share(communicator);
+  while (channels < communicator.channels_per_peer && message > share * channels) {
+    channels *= 2;
+  }
+  return channels;
+}
+
+}  // namespace
+
+NcclCommunicator describe_communicator(const Cluster& cluster, int minor_version, Group group) {
   const int island = cluster.island_size();
   NcclCommunicator result{group, 0, 0, cluster.rails() * (island / cluster.gpus_per_node)};
   result.local = LinkKind::nvlink;
+  result.minor_version = minor_version;
   for (int i = 0; i < group.size; ++result.nodes) {
     const int first = group.rank(i);
     int members = 0;
@@ -59,34 +85,32 @@ NcclCommunicator describe_communicator(const Cluster& cluster, int minor, Group 
   if (result.nodes == 1) {
     result.channels = nvlink ? kNvlinkChannels : kPcieChannels;
     result.channels_per_peer = nvlink ? kNvlinkChannels : 2;
+    result.collective_channels = nvlink && cluster.gpu.architecture < Architecture::blackwell
+                                     ? kRingChannelsBeforeBlackwell
+                                     : result.channels;
+    result.chunk = nvlink ? kNvlinkChunk : kSmallChunk;
     return result;
   }
   // A NIC faster than 400 Gb/s is given channels in proportion.
   const int wide = power_of_two_from(known_nic_rate(cluster) / 50e9);
   result.channels =
       wide * std::min(kSpanningChannels, power_of_two_from(kChannelsPerNic * result.rails));
-  result.channels_per_peer = std::min(
-      network_channels_per_peer(cluster, minor, group.size, result.channels), nvlink ? 64 : 2);
+  result.channels_per_peer =
+      std::min(network_channels_per_peer(cluster, minor_version, group.size, result.channels),
+               nvlink ? 64 : 2);
+  result.collective_channels = result.channels;
+  result.chunk = network_chunk(cluster, minor_version);
   return result;
 }
 
-// The most of a message that one channel is given, as long as there are more to be had.
-Bytes widest_share(const NcclCommunicator& communicator) {
-  const Bytes chunk = communicator.local == LinkKind::nvlink ? kNvlinkChunk : kSmallChunk;
-  return communicator.nodes > 1 ? kSmallChunk : chunk * 32;
+std::string transfer_subject(LinkKind link, CollectiveKind kind, bool small) {
+  return fmt::format("nccl.{}.{}{}", name_of(link), name_of(kind), small ? ".small" : "");
 }
 
-int channels_for(const NcclCommunicator& communicator, Bytes message) {
-  int channels = communicator.channels_per_peer;
-  while (channels > 1 && channels * communicator.group.size > communicator.channels) channels /= 2;
-  const Bytes share = widest_share(communicator);
-  while (channels < communicator.channels_per_peer && message > share * channels) {
-    channels *= 2;
-  }
-  return channels;
+Bandwidth nominal_bandwidth(const Cluster& cluster, LinkKind link) {
+  if (link == LinkKind::network) return cluster.rail_bandwidth();
+  return link == LinkKind::nvlink ? cluster.nvlink_bandwidth : cluster.pcie_bandwidth;
 }
-
-}  // namespace
 
 SendChannels send_channels(const Cluster& cluster, int minor_version, Group group, Bytes message) {
   const NcclCommunicator communicator = describe_communicator(cluster, minor_version, group);
@@ -97,19 +121,27 @@ SendChannels send_channels(const Cluster& cluster, int minor_version, Group grou
 
 NcclParameters NcclParameters::read(const Profile& profile) {
   const auto value = [&](std::string_view name) { return profile.at(name).value; };
-  return {{value("nccl.nvlink_efficiency"), value("nccl.pcie_efficiency"),
-           value("nccl.network_efficiency")},
-          {value("nccl.nvlink_channel_GBps") * 1e9, value("nccl.pcie_channel_GBps") * 1e9,
-           value("nccl.network_channel_GBps") * 1e9},
-          value("nccl.spanning_channel_GBps") * 1e9,
-          microseconds(value("nccl.start_us")),
-          microseconds(value("nccl.network_start_us")),
-          microseconds(value("nccl.peer_start_us")),
-          value("nccl.ring_efficiency"),
-          value("nccl.tree_efficiency"),
-          value("nccl.switch_efficiency"),
-          value("nccl.hop_scale"),
-          value("nccl.network_hop_scale")};
+  return {.link_efficiency = {value("nccl.nvlink_efficiency"), value("nccl.pcie_efficiency"),
+                              value("nccl.network_efficiency")},
+          .channel_rate = {value("nccl.nvlink_channel_GBps") * 1e9,
+                           value("nccl.pcie_channel_GBps") * 1e9,
+                           value("nccl.network_channel_GBps") * 1e9},
+          .spanning_channel_rate = value("nccl.spanning_channel_GBps") * 1e9,
+          .collective_channel_rate = value("nccl.collective_channel_GBps") * 1e9,
+          .start = microseconds(value("nccl.start_us")),
+          .network_start = microseconds(value("nccl.network_start_us")),
+          .peer_start = microseconds(value("nccl.peer_start_us")),
+          .network_peer = microseconds(value("nccl.network_peer_us")),
+          .post = microseconds(value("nccl.post_us")),
+          .ring_post = microseconds(value("nccl.ring_post_us")),
+          .ring_efficiency = value("nccl.ring_efficiency"),
+          .tree_efficiency = value("nccl.tree_efficiency"),
+          .switch_efficiency = value("nccl.switch_efficiency"),
+          .all_to_all_efficiency = value("nccl.all_to_all_efficiency"),
+          .ll_network_efficiency = value("nccl.ll_network_efficiency"),
+          .hop_scale = value("nccl.hop_scale"),
+          .network_hop_scale = value("nccl.network_hop_scale"),
+          .pipeline_fill = value("nccl.pipeline_fill")};
 }
 
 const NcclCommunicator& Nccl::communicator(Group group) {
@@ -122,7 +154,8 @@ const NcclCommunicator& Nccl::communicator(Group group) {
   return *(latest_ = &found->second);
 }
 
-// PXN: a send crosses NVLink to the member on the receiver's rail, and leaves through its NIC.
+// A send to another rail first crosses NVLink to the member on that rail, and leaves through that
+// member's NIC. NCCL calls this PXN.
 int Nccl::exit_of(int rank, int peer, const NcclCommunicator& communicator) const {
   const int node = cluster_.gpus_per_node;
   const int on_rail = rank - rank % node + peer % node;
@@ -133,15 +166,23 @@ int Nccl::exit_of(int rank, int peer, const NcclCommunicator& communicator) cons
 }
 
 double Nccl::rate_limit(LinkKind transport, const NcclCommunicator& communicator,
-                        Bytes message) const {
-  const bool spans = transport == LinkKind::nvlink && communicator.nodes > 1;
-  const double on_network =
-      transport == LinkKind::network
-          ? std::max(1.0, cluster_.rail_bandwidth().value / kFastestKnownNic) * channel_efficiency_
-          : 1;
-  return channels_for(communicator, message) * on_network *
-         (spans ? parameters_.spanning_channel_rate
-                : parameters_.channel_rate.at(static_cast<std::size_t>(transport)));
+                        int channels) const {
+  const double alone = parameters_.channel_rate.at(static_cast<std::size_t>(transport));
+  if (transport != LinkKind::network) {
+    const bool spans = transport == LinkKind::nvlink && communicator.nodes > 1;
+    return channels * (spans ? parameters_.spanning_channel_rate : alone);
+  }
+  // A network channel spends a chunk's time waiting, so a larger chunk is taken to take no longer.
+  // It still moves no more than a thread block does over NVLink.
+  const double chunk_time =
+      static_cast<double>(kSmallChunk.value) / alone + (channels - 1) * parameters_.post.count();
+  const double each = std::min(static_cast<double>(communicator.chunk.value) / chunk_time,
+                               std::max(alone, parameters_.channel_rate.front()));
+  return channels * each * channel_efficiency_ * faster_than_known();
+}
+
+double Nccl::faster_than_known() const {
+  return std::max(1.0, cluster_.rail_bandwidth().value / kFastestKnownNic);
 }
 
 void Nccl::add_send(int rank, int peer, Bytes bytes, Bytes message,
@@ -149,22 +190,33 @@ void Nccl::add_send(int rank, int peer, Bytes bytes, Bytes message,
   const LinkKind transport = cluster_.transport(rank, peer);
   const bool remote = transport == LinkKind::network;
   const Seconds delay = parameters_.start + (remote ? parameters_.network_start : Seconds{});
+  const int channels = channels_for(communicator, message);
   batch.sends.push_back({peer, remote ? exit_of(rank, peer, communicator) : rank, bytes,
-                         static_cast<float>(rate_limit(transport, communicator, message)),
+                         static_cast<float>(rate_limit(transport, communicator, channels)),
                          static_cast<std::int32_t>(to_ticks(delay))});
   ++task.sends;
-  task.sms = std::min(task.sms + channels_for(communicator, message), kMostSms);
+  task.sms = std::min(task.sms + channels, kMostSms);
 }
 
 void Nccl::finish_exchange(int rank, int most_sms, Task& task, Batch& batch) const {
   task.kind = TaskKind::exchange;
   task.sms = std::clamp(task.sms, 1, most_sms);
   if (task.send_sms >= task.sms) task.send_sms = 0;
-  const Tick more_peers = to_ticks(parameters_.peer_start * std::max(0, task.sends - 1));
+  const std::span<Send> sends = std::span(batch.sends).last(task.sends);
   std::array<double, 3> rates{};
-  for (Send& send : std::span(batch.sends).last(task.sends)) {
-    send.delay += static_cast<std::int32_t>(std::min<Tick>(more_peers, 1'000'000'000));
-    rates.at(static_cast<std::size_t>(cluster_.transport(rank, send.peer))) += send.most_per_second;
+  int remote = 0;
+  for (const Send& send : sends) {
+    const LinkKind transport = cluster_.transport(rank, send.peer);
+    rates.at(static_cast<std::size_t>(transport)) += send.most_per_second;
+    remote += transport == LinkKind::network ? 1 : 0;
+  }
+  if (task.sends > 1) {
+    // The first peer's cost is part of the start.
+    const int first_remote = std::min(remote, 1);
+    const Seconds further = parameters_.network_peer * (remote - first_remote) +
+                            parameters_.peer_start * (task.sends - remote - (1 - first_remote));
+    const auto delay = static_cast<std::int32_t>(std::min<Tick>(to_ticks(further), 1'000'000'000));
+    for (Send& send : sends) send.delay += delay;
   }
   const double rate = std::min(rates[0], cluster_.nvlink_bandwidth.value) +
                       std::min(rates[1], cluster_.pcie_bandwidth.value) +
@@ -269,7 +321,7 @@ void Nccl::price(int rank, const Collective& collective, Task& task, Batch& batc
     for (int i = 0; i < group.size; ++i) trade(group.rank(i), group.rank(i), block);
     return finish_all_to_all(rank, all, false, true, task, batch);
   } else {
-    price_ring_or_tree(parameters_, cluster_, all, rank, collective.kind,
+    price_ring_or_tree(rank, all, collective.kind,
                        std::max(collective.input.size, collective.output.size), task, batch);
     return;
   }

@@ -1,18 +1,22 @@
 // How NCCL turns a call into flows. The links then decide how fast they go.
 //
-// A send runs on `channels` thread blocks, each of which moves only so much:
-//   rate <= channels x channel rate,   time = start + latency + bytes / rate
-// The number of channels follows NCCL's own rules (src/graph/paths.cc, src/enqueue.cc): it is one
-// number for the whole communicator, shrinks as the communicator grows, and widens with the
-// message. That is why one pair gets far less than line rate, and rings with it.
+// A send runs on a few channels. Each is one thread block, and moves only so much:
 //
-// A collective runs parallel rings or trees, one through each NIC that its members own, and is one
-// flow for each hop. Its latency is a base plus one hop for each step, and its algorithm and
-// protocol are the ones that NCCL's tuning model (src/graph/tuning.cc) would pick.
+//   time = start + latency + bytes / rate,   rate <= channels x chunk / time for one chunk
+//   time for one chunk = chunk / channel rate + (channels - 1) x post
+//
+// `post` counts only on the network, where the channels take turns at one CPU thread, the proxy.
+// The number of channels follows NCCL's own rules (src/graph/paths.cc, src/enqueue.cc). It is one
+// number for the whole communicator, shrinks as the communicator grows, and widens with the
+// message. That is why one pair gets far less than line rate.
+//
+// For the other collectives, nccl_tuning.hpp finds the algorithm and protocol that NCCL would
+// choose, and nccl_collectives.cpp what they cost.
 #pragma once
 
 #include <map>
 #include <optional>
+#include <tuple>
 
 #include "sim/costs/profile.hpp"
 #include "sim/engine/task.hpp"
@@ -25,18 +29,32 @@ namespace ringcast {
 // Each byte is read, passes through a staging buffer, and is written.
 inline constexpr double kMemoryPasses = 3;
 
+// Smaller calls are mostly latency, which varies far more than bandwidth does. So their timings
+// are a subject of their own in a profile, with their own error.
+inline constexpr Bytes kLeastLargeCall{1 << 20};
+std::string transfer_subject(LinkKind link, CollectiveKind kind, bool small);
+
 struct NcclParameters {
   std::array<double, 3> link_efficiency;  // By LinkKind.
   std::array<double, 3> channel_rate;     // Bytes a second, by LinkKind.
   double spanning_channel_rate;           // Over NVLink, with the small chunks used across nodes.
+  double collective_channel_rate;         // Of a channel of a ring or a tree.
   Seconds start;
-  Seconds network_start;  // More, for the proxy thread to post a send.
-  Seconds peer_start;     // More, for each further peer of a group.
+  Seconds network_start;  // Added to `start` when a send leaves its node.
+  Seconds peer_start;     // Added for each further peer on the same node.
+  Seconds network_peer;   // Added for each further peer on another node.
+  Seconds post;           // The proxy's time for one chunk of a send or a receive.
+  Seconds ring_post;      // Its time for one message of a ring, while the next step waits for it.
+  // Each is a share of what the link would otherwise carry.
   double ring_efficiency;
   double tree_efficiency;
   double switch_efficiency;
-  double hop_scale;  // Real hop latencies over those of the tuning model.
+  double all_to_all_efficiency;  // Of a NIC that serves many peers at once.
+  double ll_network_efficiency;  // LL's network buffers are in host memory.
+  // Real hop latencies over those that NCCL's tuning model assumes.
+  double hop_scale;
   double network_hop_scale;
+  double pipeline_fill;  // The share of a chunk's time that passes before the next hop can start.
 
   static NcclParameters read(const Profile& profile);
 };
@@ -44,13 +62,36 @@ struct NcclParameters {
 // What NCCL finds out about a communicator when it creates it.
 struct NcclCommunicator {
   Group group;
-  int nodes;     // NVLink domains count as nodes where they are the larger.
-  int per_node;  // Members on the fullest one.
-  int rails;     // NICs that its members own, on the node with the fewest.
-  LinkKind local;
-  int channels;  // For sends.
+  int nodes;       // An NVLink domain that spans several nodes counts as one.
+  int per_node;    // Members on the fullest node.
+  int rails;       // NICs that its members own, on the node with the fewest.
+  LinkKind local;  // The slowest link between members on one node.
+  int channels;    // For all its sends together.
   int channels_per_peer;
+  int collective_channels;
+  Bytes chunk;  // What a send's channel moves at once.
+  int minor_version;
 };
+NcclCommunicator describe_communicator(const Cluster& cluster, int minor_version, Group group);
+
+// Of one GPU, or of one rail.
+Bandwidth nominal_bandwidth(const Cluster& cluster, LinkKind link);
+
+// What an all_gather, reduce_scatter or all_reduce puts on the links, and how long it waits.
+struct CollectivePlan {
+  int channels = 0;
+  int exits = 0;                // Members of each node that send to the network.
+  double local_bytes = 0;       // From a member to the next on its node.
+  double exit_local_bytes = 0;  // The same, from an exit.
+  double network_bytes = 0;     // From each exit.
+  Seconds channel_time{};       // The least that its channels need for those bytes; 0 for no limit.
+  Seconds sending{};            // What the bytes take on healthy links that carry nothing else.
+  Seconds delay{};              // All the rest of the call's time, except the route's latency.
+};
+// `size` is as nccl-tests counts it. The communicator has two or more members.
+CollectivePlan plan_collective(const NcclParameters& parameters, const Cluster& cluster,
+                               const NcclCommunicator& communicator, CollectiveKind kind,
+                               Bytes size);
 
 struct SendChannels {
   int used;
@@ -96,8 +137,14 @@ class Nccl {
                          Task& task, Batch& batch) const;
   void sum_by_port(int rank, const NcclCommunicator& communicator, bool native, Task& task,
                    Batch& batch) const;
+  void limit_network_rate(int rank, const NcclCommunicator& communicator,
+                          std::span<Send> sends) const;
+  void price_ring_or_tree(int rank, const NcclCommunicator& communicator, CollectiveKind kind,
+                          Bytes size, Task& task, Batch& batch);
   [[nodiscard]] double rate_limit(LinkKind transport, const NcclCommunicator& communicator,
-                                  Bytes message) const;
+                                  int channels) const;
+  // How many times the NIC is faster than any that NCCL has rules for; otherwise 1.
+  [[nodiscard]] double faster_than_known() const;
   void finish_exchange(int rank, int most_sms, Task& task, Batch& batch) const;
   [[nodiscard]] int exit_of(int rank, int peer, const NcclCommunicator& communicator) const;
 
@@ -108,11 +155,7 @@ class Nccl {
   std::map<Group, NcclCommunicator> communicators_;
   const NcclCommunicator* latest_ = nullptr;
   Recent<Shift, PricedShift> shifts_;
+  Recent<std::tuple<Group, CollectiveKind, Bytes>, CollectivePlan> plans_;
 };
-
-// The flows of one member of an all_gather, reduce_scatter or all_reduce of `size` bytes in all.
-void price_ring_or_tree(const NcclParameters& parameters, const Cluster& cluster,
-                        const NcclCommunicator& communicator, int rank, CollectiveKind kind,
-                        Bytes size, Task& task, Batch& batch);
 
 }  // namespace ringcast

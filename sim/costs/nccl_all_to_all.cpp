@@ -23,6 +23,8 @@ void Nccl::finish_all_to_all(int rank, const NcclCommunicator& communicator, boo
     for (Send& send : std::span(batch.sends).last(task.sends))
       send = {send.peer, rank, send.bytes, kNativeRate, send.delay};
     task.sms = kNativeSms;
+  } else if (communicator.nodes > 1) {
+    limit_network_rate(rank, communicator, std::span(batch.sends).last(task.sends));
   }
   finish_exchange(rank, native ? kNativeSms : communicator.channels, task, batch);
   const bool is_graph = cluster_.fabric == Fabric::graph;
@@ -34,6 +36,39 @@ void Nccl::finish_all_to_all(int rank, const NcclCommunicator& communicator, boo
   task.summed = is_graph;
   task.group = communicator.group;
   task.receives = 0;
+}
+
+// A NIC that interleaves several peers' messages reaches only a share of a ring's rate, and the
+// proxy must post every chunk that its GPU sends or receives. The slower of the two sets a time,
+// which all the network sends then take.
+void Nccl::limit_network_rate(int rank, const NcclCommunicator& communicator,
+                              std::span<Send> sends) const {
+  const int island = cluster_.island_size();
+  const int first_nearby = rank - rank % island;
+  const auto is_remote = [&](const Send& send) {
+    return send.peer < first_nearby || send.peer >= first_nearby + island;
+  };
+  Bytes total;
+  int peers = 0;
+  Index chunks = 0;
+  for (const Send& send : sends) {
+    if (!is_remote(send)) continue;
+    total += send.bytes;
+    ++peers;
+    chunks += ceil_div(send.bytes.value, communicator.chunk.value);
+  }
+  const double rate = cluster_.rail_bandwidth().value * communicator.rails / communicator.per_node *
+                      parameters_.link_efficiency.at(static_cast<std::size_t>(LinkKind::network)) *
+                      parameters_.all_to_all_efficiency;
+  if (peers < 2 || rate == 0) return;
+  const double seconds =
+      std::max(static_cast<double>(total.value) / rate,
+               2 * static_cast<double>(chunks) * parameters_.post.count() / faster_than_known());
+  for (Send& send : sends) {
+    if (!is_remote(send) || send.bytes.value == 0) continue;
+    const auto most = static_cast<float>(static_cast<double>(send.bytes.value) / seconds);
+    send.most_per_second = std::min(send.most_per_second, most);
+  }
 }
 
 void Nccl::sum_by_port(int rank, const NcclCommunicator& communicator, bool native, Task& task,

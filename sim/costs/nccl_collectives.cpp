@@ -1,122 +1,191 @@
+// What an all_gather, reduce_scatter or all_reduce costs, once NCCL has chosen how to run it.
+//
+//   ring:        time = start + hops + longer of (sending, steps x posts in a step x post)
+//   tree, NVLS:  time = start + hops + sending + filling the pipeline
+//
+// `sending` is the bytes on the busiest link or channel over its rate. It becomes one flow to the
+// next member and one out of each NIC, so that other traffic and slow links prolong it. The other
+// terms delay those flows.
+//
+// Every step of a ring crosses the network somewhere, and there one CPU thread posts each channel's
+// message in turn. So a long ring has a floor that does not depend on the size of the call.
+// A tree's members pass on only whole chunks, so the first round of chunks crosses its hops one at
+// a time.
 #include <bit>
 #include <cmath>
 
-#include "sim/costs/nccl.hpp"
+#include "sim/costs/nccl_tuning.hpp"
 
 namespace ringcast {
 namespace {
 
-enum class Algorithm : std::uint8_t { ring, tree, in_switch };
+constexpr double kKiB = 1024;
 
-// The constants of NCCL's tuning model, in microseconds.
-struct Protocol {
-  Algorithm algorithm;
-  double payload;  // The fraction of the wire that is data.
-  bool needs_nvlink;
-  double base;
-  std::array<double, 3> hop;  // By LinkKind.
+struct ProtocolFormat {
+  double payload;      // The share of the bytes sent that is data.
+  double least_share;  // Of a call, for each channel. A smaller call runs on fewer channels.
+  double chunk;        // The most that a tree's channel passes on at once.
 };
-constexpr std::array<Protocol, 7> kProtocols{{
-    {Algorithm::ring, 0.5, false, 6.6, {0.6, 1.0, 2.7}},         // LL
-    {Algorithm::ring, 0.92, true, 14, {1.9, 2.5, 4.0}},          // LL128
-    {Algorithm::ring, 1, false, 8.4, {3.4, 5.7, 14}},            // Simple
-    {Algorithm::tree, 1 / 3.8, false, 6.8, {0.6, 1.0, 5.0}},     // LL
-    {Algorithm::tree, 120.0 / 128, true, 14, {1.25, 1.9, 8.5}},  // LL128
-    {Algorithm::tree, 1, false, 8.4, {4.0, 4.0, 14}},            // Simple
-    {Algorithm::in_switch, 1, true, 0, {25, 25, 20.9}},          // NVLS, NVLSTree
-}};
-constexpr int kOneNodeChannels = 24;
-constexpr int kManyNodeChannels = 16;
+constexpr std::array<ProtocolFormat, 3> kFormats{{{0.5, 4 * kKiB, 32 * kKiB},
+                                                  {120.0 / 128, 5 * kKiB, 562.5 * kKiB},
+                                                  {1, 32 * kKiB, 512 * kKiB}}};
 
-// What one choice of algorithm and protocol puts on the wires.
-struct Traffic {
-  double local_bytes;    // From each member to the next on its node.
-  double network_bytes;  // Out of each node, over all its rails.
-  Seconds latency;
-  Seconds estimate;
-};
+// A GPU sends two channels of a ring to the network and receives two, all through its one thread.
+constexpr int kChannelsPerProxy = 4;
+constexpr int kSimpleSlicesPerStep = 2;
 
-class Planner {
+// The longer of two times that overlap. Where they are nearly equal each sometimes holds the other
+// up, so this is then up to 9% more: (a^8 + b^8)^(1/8).
+Seconds overlapped(Seconds a, Seconds b) {
+  const Seconds longer = std::max(a, b);
+  if (longer == Seconds{}) return longer;
+  return longer * std::pow(1 + std::pow(std::min(a, b) / longer, 8), 1.0 / 8);
+}
+
+class CollectivePlanner {
  public:
-  Planner(const NcclParameters& parameters, const Cluster& cluster,
-          const NcclCommunicator& communicator, CollectiveKind kind, Bytes size)
+  CollectivePlanner(const NcclParameters& parameters, const CollectiveCall& call, Method method)
       : p_(parameters),
-        cluster_(cluster),
-        c_(communicator),
-        reduces_all_(kind == CollectiveKind::all_reduce),
-        size_(static_cast<double>(size.value)) {}
+        call_(call),
+        c_(call.communicator),
+        method_(method),
+        format_(kFormats.at(static_cast<std::size_t>(method.protocol))),
+        size_(static_cast<double>(call.size.value)),
+        depth_(static_cast<int>(std::bit_width(static_cast<unsigned>(c_.nodes - 1)))) {}
 
-  [[nodiscard]] Traffic quickest() const {
-    Traffic best{0, 0, {}, Seconds::max()};
-    for (const Protocol& protocol : kProtocols) {
-      if (!allows(protocol)) continue;
-      const Traffic traffic = plan(protocol);
-      if (traffic.estimate < best.estimate) best = traffic;
-    }
-    return best;
+  [[nodiscard]] CollectivePlan plan() const {
+    CollectivePlan plan = method_.algorithm == Algorithm::tree   ? tree()
+                          : method_.algorithm == Algorithm::nvls ? nvls()
+                          : method_.algorithm == Algorithm::pat  ? pat()
+                                                                 : ring();
+    const HopLatency hops = hop_latency(call_, method_);
+    plan.delay += p_.start + hops.local * p_.hop_scale + hops.network * p_.network_hop_scale;
+    return plan;
   }
 
  private:
-  [[nodiscard]] bool allows(const Protocol& protocol) const {
-    if (protocol.needs_nvlink && c_.local != LinkKind::nvlink) return false;
-    if (protocol.algorithm == Algorithm::in_switch &&
-        (cluster_.gpu.architecture < Architecture::hopper || c_.per_node <= 2 ||
-         cluster_.fabric == Fabric::graph)) {
-      return false;
-    }
-    return protocol.algorithm == Algorithm::ring || reduces_all_;
+  [[nodiscard]] CollectivePlan ring() const {
+    const double data = size_ * call_.ring_steps() / c_.group.size;
+    // LL rings count their least share for each rank.
+    CollectivePlan plan = on_channels(method_.protocol == Protocol::ll ? c_.group.size : 1);
+    plan.local_bytes = plan.exit_local_bytes = data / format_.payload / p_.ring_efficiency;
+    if (c_.nodes == 1) return timed(plan);
+
+    // The ring that leaves through a member's NIC skips that member's local hop.
+    plan.exit_local_bytes *= 1 - 1.0 / plan.exits;
+    plan.network_bytes = on_network(data);
+    plan.channel_time = through_channels(data, plan.channels);
+    plan = timed(plan);
+    const int posts_per_step = std::min(plan.channels, kChannelsPerProxy) *
+                               (method_.protocol == Protocol::simple ? kSimpleSlicesPerStep : 1);
+    const Seconds posting = p_.ring_post * posts_per_step * call_.ring_steps();
+    plan.delay = overlapped(plan.sending, posting) - plan.sending;
+    return plan;
   }
 
-  [[nodiscard]] Traffic plan(const Protocol& protocol) const {
-    const double ranks = c_.group.size;
-    const double per_node = c_.per_node;
-    const double local_hop = protocol.hop.at(static_cast<std::size_t>(c_.local)) * p_.hop_scale;
-    const double network_hop = protocol.hop[2] * p_.network_hop_scale;
-    const double depth = std::bit_width(static_cast<unsigned>(c_.nodes)) - 1;
+  [[nodiscard]] CollectivePlan pat() const {
+    CollectivePlan plan = on_channels(1);
+    plan.network_bytes = on_network(size_ / kPatEfficiency);
+    return timed(plan);
+  }
 
-    Traffic traffic{};
-    double hops = 0;
-    if (protocol.algorithm == Algorithm::ring) {
-      const double laps = reduces_all_ ? 2 : 1;
-      const double bytes = laps * size_ * (ranks - 1) / ranks;
-      traffic = {bytes / p_.ring_efficiency, bytes};
-      hops = laps * ((ranks - c_.nodes) * local_hop + (c_.nodes - 1) * network_hop);
-    } else if (protocol.algorithm == Algorithm::tree) {
-      // Up the tree and down again.
-      traffic = {2 * size_ / p_.tree_efficiency, 2 * size_ / p_.tree_efficiency};
-      hops = 2 * ((per_node - 1) * local_hop + depth * network_hop);
-    } else {
-      // Two nodes just trade their sums.
-      traffic = {size_ * (1 + 1 / per_node) / p_.switch_efficiency,
-                 c_.nodes > 2 ? 2 * size_ : size_};
-      hops = local_hop + 2 * depth * network_hop;
+  [[nodiscard]] CollectivePlan tree() const {
+    CollectivePlan plan = on_channels(1);
+    // Up the tree and down again. Two nodes need only trade their sums.
+    const double both_ways = 2 * size_ / p_.tree_efficiency;
+    plan.local_bytes = plan.exit_local_bytes = both_ways / format_.payload;
+    plan.network_bytes = on_network(c_.nodes > 2 ? both_ways : size_);
+    plan = timed(plan);
+
+    const double round = std::min(size_, plan.channels * tree_chunk(plan.channels));
+    Seconds filling = through_channels(round, plan.channels) * 2 * (c_.per_node - 1);
+    if (c_.nodes > 1) filling += time_on(LinkKind::network, on_network(round)) * (2 * depth_ - 1);
+    plan.delay = filling * p_.pipeline_fill;
+    return plan;
+  }
+
+  [[nodiscard]] CollectivePlan nvls() const {
+    const int heads = nvls_heads(c_);
+    const Architecture architecture = call_.cluster.gpu.architecture;
+    CollectivePlan plan{.channels = architecture == Architecture::blackwell ? 32 : 16};
+    const double efficiency =
+        p_.switch_efficiency * (c_.nodes > 2 ? nvls_share_beyond_two_nodes(architecture) : 1);
+    // A member sends all its data to the switch, and a head its part of the sum as well.
+    plan.local_bytes = plan.exit_local_bytes = size_ * (1 + 1.0 / heads) / efficiency;
+    if (c_.nodes > 1) {
+      plan.exits = heads;
+      plan.network_bytes = (c_.nodes > 2 ? 2 : 1) * size_ / heads;
     }
-    traffic.local_bytes /= protocol.payload;
-    traffic.network_bytes /= protocol.payload;
-    traffic.latency = microseconds(protocol.base * p_.hop_scale + hops);
+    plan = timed(plan);
 
-    const auto time_on = [&](LinkKind kind, double bytes, Bandwidth rate) {
-      const double usable = rate.value * p_.link_efficiency.at(static_cast<std::size_t>(kind));
-      return usable > 0 ? bytes / usable : 0;
+    // The stages are the scatter to the heads, each hop of the tree, the sum, and the gather.
+    const double pieces = plan.channels * heads;
+    const double round = std::min(size_, pieces * nvls_chunk(size_ / pieces));
+    plan.delay = plan.sending * (round / size_) * (2 + 2 * depth_) * p_.pipeline_fill;
+    return plan;
+  }
+
+  // The chunks are those of calcCollChunking in NCCL's enqueue.cc, which shrinks them so that a
+  // small call still has several rounds.
+  [[nodiscard]] double tree_chunk(int channels) const {
+    double chunk = format_.chunk;
+    if (method_.protocol != Protocol::ll128) return chunk;
+    const double stages = 1 + std::floor(std::log2(c_.nodes)) + 0.1 * c_.per_node;
+    for (const auto& [rounds, least] : {std::pair{64, 128 * kKiB}, {16, 32 * kKiB}}) {
+      while (chunk > least && size_ / (channels * chunk) < stages * rounds / c_.per_node)
+        chunk /= 2;
+    }
+    return chunk;
+  }
+
+  // `share` is what one channel of one head sums in all.
+  [[nodiscard]] double nvls_chunk(double share) const {
+    double chunk = (c_.nodes >= 4 ? 64 : 128) * kKiB;
+    const auto shrink = [&](int rounds, double smaller) {
+      if (share < rounds * chunk) chunk = std::min(chunk, smaller * kKiB);
     };
-    const Bandwidth local =
-        c_.local == LinkKind::nvlink ? cluster_.nvlink_bandwidth : cluster_.pcie_bandwidth;
-    const double sending =
-        std::max(c_.per_node > 1 ? time_on(c_.local, traffic.local_bytes, local) : 0,
-                 c_.nodes > 1 ? time_on(LinkKind::network, traffic.network_bytes / c_.rails,
-                                        cluster_.rail_bandwidth())
-                              : 0);
-    traffic.estimate = traffic.latency + Seconds(sending);
-    // Two nodes' trees cross the network half as often, which NCCL's choice does not allow for.
-    if (protocol.algorithm == Algorithm::tree && c_.nodes == 2) traffic.network_bytes /= 2;
-    return traffic;
+    shrink(c_.nodes == 1 ? 64 : 4, 64);
+    shrink(c_.nodes == 1 ? 8 : 1, 32);
+    if (c_.nodes == 1) shrink(2, 16);
+    return chunk;
+  }
+
+  [[nodiscard]] CollectivePlan on_channels(int shares) const {
+    const double channels = size_ / (format_.least_share * shares);
+    return {.channels = static_cast<int>(std::clamp<double>(channels, 1, c_.collective_channels)),
+            .exits = c_.nodes > 1 ? c_.rails : 0};
+  }
+
+  // The bytes through each of a node's NICs, for this much data.
+  [[nodiscard]] double on_network(double data) const {
+    const double efficiency = method_.protocol == Protocol::ll ? p_.ll_network_efficiency : 1;
+    return data / format_.payload / efficiency / c_.rails;
+  }
+
+  [[nodiscard]] Seconds through_channels(double data, int channels) const {
+    return Seconds(data / format_.payload / (channels * p_.collective_channel_rate));
+  }
+
+  [[nodiscard]] Seconds time_on(LinkKind link, double bytes) const {
+    const double rate = nominal_bandwidth(call_.cluster, link).value *
+                        p_.link_efficiency.at(static_cast<std::size_t>(link));
+    return Seconds(rate > 0 ? bytes / rate : 0);
+  }
+
+  [[nodiscard]] CollectivePlan timed(CollectivePlan plan) const {
+    const double busiest = plan.exits < c_.per_node ? plan.local_bytes : plan.exit_local_bytes;
+    plan.sending = std::max({plan.channel_time, time_on(c_.local, c_.per_node > 1 ? busiest : 0),
+                             time_on(LinkKind::network, c_.nodes > 1 ? plan.network_bytes : 0)});
+    return plan;
   }
 
   const NcclParameters& p_;
-  const Cluster& cluster_;
+  const CollectiveCall& call_;
   const NcclCommunicator& c_;
-  bool reduces_all_;
+  Method method_;
+  const ProtocolFormat& format_;
   double size_;
+  int depth_;  // Of a binary tree over the nodes.
 };
 
 // The group's members on the island of the member at `index`, as indices.
@@ -129,41 +198,48 @@ Range neighbours(const Group& group, int index, int island) {
 
 }  // namespace
 
-void price_ring_or_tree(const NcclParameters& parameters, const Cluster& cluster,
-                        const NcclCommunicator& communicator, int rank, CollectiveKind kind,
-                        Bytes size, Task& task, Batch& batch) {
+CollectivePlan plan_collective(const NcclParameters& parameters, const Cluster& cluster,
+                               const NcclCommunicator& communicator, CollectiveKind kind,
+                               Bytes size) {
+  const CollectiveCall call{cluster, communicator, kind, size};
+  return CollectivePlanner(parameters, call, choose_method(call)).plan();
+}
+
+void Nccl::price_ring_or_tree(int rank, const NcclCommunicator& communicator, CollectiveKind kind,
+                              Bytes size, Task& task, Batch& batch) {
   const Group& group = communicator.group;
   task.kind = TaskKind::collective;
   task.group = group;
-  task.sms = communicator.nodes > 1 ? kManyNodeChannels : kOneNodeChannels;
-  if (communicator.local == LinkKind::pcie) task.sms = communicator.channels;
+  task.sms = 1;
   if (group.size == 1) return;
 
-  const Traffic traffic = Planner(parameters, cluster, communicator, kind, size).quickest();
+  const CollectivePlan& plan = plans_.at({group, kind, size}, [&] {
+    return plan_collective(parameters_, cluster_, communicator, kind, size);
+  });
+  task.sms = plan.channels;
   const auto send = [&](Index to, double bytes) {
-    const Tick delay = to_ticks(parameters.start + traffic.latency);
-    batch.sends.push_back({group.rank(static_cast<int>(to)), rank, Bytes{std::llround(bytes)}, 0,
-                           static_cast<std::int32_t>(std::min<Tick>(delay, 2'000'000'000))});
+    const double most = plan.channel_time > Seconds{} ? bytes / plan.channel_time.count() : 0;
+    const Tick delay = std::min<Tick>(to_ticks(plan.delay), 2'000'000'000);
+    batch.sends.push_back({group.rank(static_cast<int>(to)), rank, Bytes{std::llround(bytes)},
+                           static_cast<float>(most), static_cast<std::int32_t>(delay)});
     ++task.sends;
   };
   const int index = group.index_of(rank);
-  const Range here = neighbours(group, index, cluster.island_size());
+  const Range here = neighbours(group, index, cluster_.island_size());
   const Index local = index - here.begin;
-  // Each rail's ring leaves the node from one member, spread evenly, and skips that local hop.
-  const Index rails = communicator.nodes > 1 ? communicator.rails : 0;
-  const bool is_exit = rails > 0 && local * rails % here.size() < rails;
+  const bool is_exit = local * plan.exits % here.size() < plan.exits;  // Spread evenly.
   if (here.size() > 1) {
-    const double skipped = is_exit ? 1 / static_cast<double>(rails) : 0;
-    send(here.begin + (local + 1) % here.size(), traffic.local_bytes * (1 - skipped));
+    send(here.begin + (local + 1) % here.size(),
+         is_exit ? plan.exit_local_bytes : plan.local_bytes);
   }
   if (is_exit) {
     const Range next =
-        neighbours(group, static_cast<int>(here.end % group.size), cluster.island_size());
-    send(next.begin + local * next.size() / here.size(),
-         traffic.network_bytes / static_cast<double>(rails));
+        neighbours(group, static_cast<int>(here.end % group.size), cluster_.island_size());
+    send(next.begin + local * next.size() / here.size(), plan.network_bytes);
   }
-  const double passed = kMemoryPasses * traffic.local_bytes / cluster.gpu.memory_bandwidth.value;
-  task.memory_share = static_cast<float>(std::min(1.0, passed / traffic.estimate.count()));
+  const double moved = communicator.per_node > 1 ? plan.local_bytes : plan.network_bytes;
+  const Seconds in_memory(kMemoryPasses * moved / cluster_.gpu.memory_bandwidth.value);
+  task.memory_share = static_cast<float>(std::min(1.0, in_memory / (plan.delay + plan.sending)));
 }
 
 }  // namespace ringcast

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "sim/costs/nccl.hpp"
 #include "sim/support/text.hpp"
 
 namespace ringcast {
@@ -148,17 +149,14 @@ Use kernel_use(const Job& job, Pass pass, const KernelUsage& usage) {
 
 Use transfer_use(const Cluster& cluster, CollectiveKind kind, Group communicator, Bytes size) {
   const LinkKind link = cluster.transport(communicator.first, communicator.last());
-  const Bandwidth rate = link == LinkKind::nvlink ? cluster.nvlink_bandwidth
-                         : link == LinkKind::pcie ? cluster.pcie_bandwidth
-                                                  : cluster.rail_bandwidth();
   // A reduce-scatter is an all-gather's ring run backwards.
   const CollectiveKind timed_as =
       kind == CollectiveKind::reduce_scatter ? CollectiveKind::all_gather : kind;
-  Use use{fmt::format("nccl.{}.{}", name_of(link), name_of(timed_as)),
+  Use use{transfer_subject(link, timed_as, size < kLeastLargeCall),
           fmt::format("{} over {}", name_of(kind), name_of(link)),
           Scope::transfers,
           {{{"message size", static_cast<double>(size.value)}, {"GPUs", communicator.size}},
-           {{"link rate", describe(rate)},
+           {{"link rate", describe(nominal_bandwidth(cluster, link))},
             {"fabric", cluster.fabric == Fabric::graph ? "a written graph" : "switches"}}}};
   if (link == LinkKind::network) {
     const bool crosses_leaves =
