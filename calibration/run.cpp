@@ -62,8 +62,10 @@ std::string MeasuredRun::explain_miss(const PassPrediction& prediction) const {
 }
 
 std::string explain_collective_miss(double measured_over_predicted) {
-  return fmt::format("{:.1f} times the predicted time: check the links' speeds and number",
-                     measured_over_predicted);
+  return fmt::format(
+      "{:.1f} times the predicted time: check nic_bandwidth, nics_per_node, "
+      "nvlink_bandwidth and nccl_without",
+      measured_over_predicted);
 }
 
 std::vector<MeasuredRun> resolve_runs(const std::vector<RunMeasurement>& rows,

@@ -35,6 +35,8 @@ struct Observation {
   std::function<double(const Profile&)> rough_error;  // If set, a cheaper one with the same slopes.
   // How far the profile misses it, and what to check.
   std::function<std::string(const Profile&)> explain_miss;
+  // Its time hangs on which protocol NCCL chose, so even a wide miss is no sign of a fault.
+  bool latency_bound = false;
 };
 
 struct Fit {

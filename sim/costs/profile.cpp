@@ -5,6 +5,7 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "sim/costs/nccl.hpp"
 #include "sim/schedule/operation.hpp"
 #include "sim/strategy/library.hpp"
 #include "sim/support/error.hpp"
@@ -63,7 +64,8 @@ std::vector<std::string> subjects_of(const std::string& name) {
   std::vector<std::string> subjects;
   for (const LinkKind link : all_of<LinkKind>()) {
     for (const CollectiveKind kind : all_of<CollectiveKind>()) {
-      subjects.push_back(fmt::format("nccl.{}.{}", name_of(link), name_of(kind)));
+      for (const bool small : {false, true})
+        subjects.push_back(transfer_subject(link, kind, small));
     }
   }
   return subjects;
