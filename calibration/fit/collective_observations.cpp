@@ -2,6 +2,7 @@
 
 #include "calibration/fit/observation_parts.hpp"
 #include "calibration/fit/observations.hpp"
+#include "sim/costs/nccl_tuning.hpp"
 #include "sim/result/collective.hpp"
 
 namespace ringcast {
@@ -19,22 +20,89 @@ JobReach reach_of(const Machine& machine) {
           machine.gpus > cluster.island_size()};
 }
 
-std::vector<Freedom> collective_freedoms(const Machine& machine, CollectiveKind kind) {
-  const bool sends = kind == CollectiveKind::sendrecv || kind == CollectiveKind::alltoall;
-  const bool network = reach_of(machine).network;
-  std::vector<Freedom> freedoms = link_freedoms(machine, sends, 0.4);
+// Only the parameters of the algorithm and protocol that run the call, as each costs simulations.
+void add_method_freedoms(Method method, bool network, std::vector<Freedom>& freedoms) {
   const auto add = [&](bool applies, const char* name, double spread) {
     if (applies) freedoms.push_back({name, spread});
   };
-  add(true, "nccl.start_us", 0.7);
-  add(sends && network, "nccl.network_start_us", 0.7);
-  add(kind == CollectiveKind::alltoall, "nccl.peer_start_us", 0.7);
-  add(!sends, "nccl.ring_efficiency", 0.1);
-  add(!sends, "nccl.hop_scale", 0.5);
-  add(!sends && network, "nccl.network_hop_scale", 0.5);
-  add(kind == CollectiveKind::all_reduce, "nccl.tree_efficiency", 0.2);
-  add(kind == CollectiveKind::all_reduce, "nccl.switch_efficiency", 0.2);
+  const bool ring = method.algorithm == Algorithm::ring;
+  const bool tree = method.algorithm == Algorithm::tree;
+  const bool nvls = method.algorithm == Algorithm::nvls;
+  add(true, "nccl.hop_scale", 0.5);
+  add(network, "nccl.network_hop_scale", 0.5);
+  add(ring, "nccl.ring_efficiency", 0.1);
+  add(ring && network, "nccl.ring_post_us", 0.7);
+  add(network && method.protocol == Protocol::ll, "nccl.ll_network_efficiency", 1);
+  add(tree || (ring && network), "nccl.collective_channel_GBps", 0.2);
+  add(tree, "nccl.tree_efficiency", 0.2);
+  add(nvls, "nccl.switch_efficiency", 0.2);
+  add(tree || nvls, "nccl.pipeline_fill", 0.4);
+}
+
+bool is_made_of_sends(CollectiveKind kind) {
+  return kind == CollectiveKind::sendrecv || kind == CollectiveKind::alltoall;
+}
+
+// What all the calls on one set of GPUs have in common.
+struct TimedJob {
+  explicit TimedJob(const Settings& keys)
+      : machine(resolve_machine(keys)),
+        topology(machine.cluster, machine.gpus),
+        communicator(
+            describe_communicator(machine.cluster, machine.nccl_minor, {0, 1, machine.gpus})) {}
+
+  // Whether no link is slower, or shared more, than a CollectivePlan takes it to be.
+  [[nodiscard]] bool has_plain_links() const {
+    const Cluster& cluster = machine.cluster;
+    return cluster.links.empty() && communicator.local == LinkKind::nvlink &&
+           (communicator.nodes == 1 ||
+            (cluster.oversubscription == 1 &&
+             (cluster.pcie_bandwidth.value == 0 ||
+              cluster.pcie_bandwidth.value >= cluster.rail_bandwidth().value)));
+  }
+
+  Machine machine;
+  Topology topology;
+  NcclCommunicator communicator;
+};
+
+std::vector<Freedom> collective_freedoms(const TimedJob& job, const CollectiveMeasurement& row) {
+  const bool sends = is_made_of_sends(row.kind);
+  const bool network = job.communicator.nodes > 1;
+  std::vector<Freedom> freedoms = link_freedoms(job.machine, sends, 0.4);
+  freedoms.push_back({"nccl.start_us", 0.7});
+  if (!sends) {
+    const CollectiveCall call{job.machine.cluster, job.communicator, row.kind, row.size};
+    add_method_freedoms(choose_method(call), network, freedoms);
+    return freedoms;
+  }
+  if (network)
+    freedoms.insert(freedoms.end(), {{"nccl.network_start_us", 0.7}, {"nccl.post_us", 0.7}});
+  if (row.kind == CollectiveKind::sendrecv) return freedoms;
+  freedoms.push_back({"nccl.peer_start_us", 0.7});
+  if (network) {
+    freedoms.insert(freedoms.end(),
+                    {{"nccl.network_peer_us", 0.7}, {"nccl.all_to_all_efficiency", 0.3}});
+  }
   return freedoms;
+}
+
+// A call's time without a simulation. It is nearly exact where the links are plain.
+Seconds planned_time(const TimedJob& job, const CollectiveMeasurement& row,
+                     const Profile& profile) {
+  const Cluster& cluster = job.machine.cluster;
+  const CollectivePlan plan =
+      plan_collective(NcclParameters::read(profile), cluster, job.communicator, row.kind, row.size);
+  return plan.delay + plan.sending +
+         (job.communicator.nodes > 1 ? cluster.nic_latency : cluster.nvlink_latency);
+}
+
+std::string text_of(const Settings& keys) {
+  std::string text;
+  for (const auto& [key, setting] : keys.all()) {
+    text += fmt::format("{}={}\n", key, setting.path().string());
+  }
+  return text;
 }
 
 }  // namespace
@@ -57,22 +125,31 @@ std::vector<Freedom> link_freedoms(const Machine& machine, bool sends, double sp
 std::vector<Observation> observe_collectives(const std::vector<CollectiveMeasurement>& rows) {
   std::vector<Observation> observations;
   FoldDealer folds;
+  std::map<std::string, std::shared_ptr<const TimedJob>> jobs;
   for (const CollectiveMeasurement& row : rows) {
     at_place(row.place, [&] {
-      const Machine machine = resolve_machine(row.keys);
+      std::shared_ptr<const TimedJob>& job = jobs[text_of(row.keys)];
+      if (!job) job = std::make_shared<const TimedJob>(row.keys);
+      const Machine& machine = job->machine;
       check_collective_size(row.keys, machine, row.kind);
-      const auto topology = std::make_shared<const Topology>(machine.cluster, machine.gpus);
       Observation& seen = observations.emplace_back(observation_of(
           row, machine,
           folds.fold_of(fmt::format("{} {} {}", name_of(row.kind), machine.gpus, row.size.value))));
-      // Attention sends megabytes, so calls that are all latency count for less.
-      seen.noise = row.size < mebibytes(1) ? 0.15 : 0.03;
-      seen.freedoms = collective_freedoms(machine, row.kind);
+      // Attention mostly sends megabytes, so smaller calls count for less.
+      seen.noise = row.size < kLeastLargeCall ? 0.15 : 0.03;
+      const int blocks = row.kind == CollectiveKind::sendrecv ? 1 : machine.gpus;
+      seen.latency_bound = row.size <= mebibytes(blocks);
+      seen.freedoms = collective_freedoms(*job, row);
       seen.covers = {collective_use(machine, row.kind, row.size)};
-      seen.log_error = [&row, machine, topology](const Profile& profile) {
-        return std::log(
-            time_collective(priced_by(machine, profile), *topology, row.kind, row.size) / row.time);
+      seen.log_error = [&row, job](const Profile& profile) {
+        const Machine priced = priced_by(job->machine, profile);
+        return std::log(time_collective(priced, job->topology, row.kind, row.size) / row.time);
       };
+      if (!is_made_of_sends(row.kind) && job->has_plain_links()) {
+        seen.rough_error = [&row, job](const Profile& profile) {
+          return std::log(planned_time(*job, row, profile) / row.time);
+        };
+      }
       seen.explain_miss = [error = seen.log_error](const Profile& profile) {
         return explain_collective_miss(std::exp(-error(profile)));
       };

@@ -10,10 +10,12 @@ namespace {
 
 // A lower power limit can halve a GPU's speed, and no more.
 constexpr double kWidestKernelRatio = 2;
-// In units of a row's noise: 1.35 times for a kernel or a run, and 1.6 for a large collective.
+// In units of a row's noise. That comes to 1.35 times for a kernel or a run, and 1.6 times for a
+// large collective.
 constexpr double kWidestMiss = 15;
 constexpr double kWidestMedianMiss = 5;
 constexpr double kWidestRatio = 3;
+constexpr double kWidestLatencyRatio = 10;
 
 bool contradicts_timed_kernel(const Observation& row, const Profile& prior) {
   const auto was_timed = [&](const Use& use) {
@@ -54,6 +56,7 @@ Fit fit_explicable(std::vector<Observation>& observations, const Profiles& prior
       return std::abs(row.log_error(fitted.profiles.at(row.gpu)));
     };
     const auto is_far = [&](const Observation& row) {
+      if (row.latency_bound) return miss(row) > std::log(kWidestLatencyRatio);
       return miss(row) > std::min(kWidestMiss * row.noise, std::log(kWidestRatio));
     };
     const auto shows_fault = [&](const Observation& row) {

@@ -3,6 +3,7 @@
 #include "calibration/calibrate.hpp"
 #include "calibration/fit/least_squares.hpp"
 #include "calibration/validation.hpp"
+#include "sim/result/collective.hpp"
 #include "tests/catch.hpp"
 #include "tests/helpers.hpp"
 
@@ -129,6 +130,22 @@ TEST_CASE("a log that is far slower than the cluster's links is refused") {
   const std::string rows = "gpus,op,bytes,time_ms\n8,all_gather,256M,15.7\n8,all_gather,1G,62.6\n";
   CHECK_THROWS_WITH(calibrate({folder.write("nccl.csv", rows)}, keys("cluster=dgx-h100")),
                     says("no profile was written") && says("NVLink"));
+}
+
+TEST_CASE("a slow call is flagged only if it is large enough to show the links' speed") {
+  const ScratchFolder folder;
+  const Machine machine = resolve_machine(keys("gpus=16"));
+  std::string rows = "gpus,op,bytes,time_ms\n";
+  for (int megabytes = 1; megabytes <= 4096; megabytes *= 2) {
+    const Seconds time =
+        predict_collective(machine, CollectiveKind::all_gather, mebibytes(megabytes)).time;
+    const int slower = megabytes == 4 || megabytes == 512 ? 3 : 1;
+    rows += fmt::format("16,all_gather,{}MiB,{}\n", megabytes, to_ms(time) * slower);
+  }
+  const Calibration calibration =
+      calibrate({folder.write("nccl.csv", rows)}, keys("cluster=dgx-h100"));
+  REQUIRE(calibration.flagged.size() == 1);
+  CHECK_THAT(calibration.flagged[0].place, says("nccl.csv:11"));
 }
 
 TEST_CASE("a user's profile carries its timings' domain and errors into results") {
