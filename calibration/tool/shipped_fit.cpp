@@ -4,7 +4,9 @@
 
 #include "calibration/fit/domains.hpp"
 #include "calibration/fit/observations.hpp"
+#include "calibration/fit/screening.hpp"
 #include "calibration/probe_fit.hpp"
+#include "sim/costs/nccl.hpp"
 #include "sim/support/files.hpp"
 
 namespace ringcast {
@@ -50,11 +52,10 @@ ShippedFit::ShippedFit(const std::filesystem::path& calibration_folder)
   }
   changes_[""].extend("priors");
   kernels.insert(kernels.begin(), {"All of our own", summarise_errors(own_kernel_errors_)});
-  study_largest_log("h100", "xxr01");
-  study_largest_log("a100-ndv4", "echo-ndv4");
   study_unseen_kinds();
   study_other_gpus();
   fit_runs();
+  study_largest_logs();
 }
 
 void ShippedFit::fit_gpu(const std::string& gpu, const std::string& cluster) {
@@ -96,27 +97,51 @@ void ShippedFit::score_kernels(const std::string& gpu, const std::vector<double>
   }
 }
 
-void ShippedFit::study_largest_log(const std::string& folder, const std::string& source) {
-  std::vector<CollectiveMeasurement> smaller =
-      read_folder(folder_ / "measurements" / folder).collectives;
-  std::erase_if(smaller, [&](const auto& row) { return row.source != source; });
+void ShippedFit::study_largest_logs() {
+  Measurements unfitted = read_folder(folder_ / "measurements" / "sites");
+  read_measurements(folder_ / "held_out" / "large_collectives.csv", std::nullopt, unfitted);
+  std::map<std::string, std::vector<CollectiveMeasurement>> sites;
+  for (const CollectiveMeasurement& row : unfitted.collectives) sites[row.source].push_back(row);
+  for (const auto& [gpu, timed] : timings_) {
+    for (const CollectiveMeasurement& row : timed.measured.collectives) {
+      if (sites.contains(row.source)) sites[row.source].push_back(row);
+    }
+  }
+  std::vector<double> errors;
+  std::vector<Miss> misses;
+  for (const auto& [site, rows] : sites) {
+    std::ranges::copy(study_largest_log(rows, misses), std::back_inserter(errors));
+  }
+  collectives.push_back({"**All**", summarise_errors(errors), study_.coverage(misses)});
+}
+
+// It does what `ringcast calibrate` and then `ringcast validate` would.
+std::vector<double> ShippedFit::study_largest_log(std::vector<CollectiveMeasurement> rows,
+                                                  std::vector<Miss>& misses) {
   const auto gpus_of = [](const CollectiveMeasurement& row) {
     return resolve_machine(row.keys).gpus;
   };
-  int most = 0;
-  for (const CollectiveMeasurement& row : smaller) most = std::max(most, gpus_of(row));
-  std::vector<CollectiveMeasurement> largest = smaller;
-  std::erase_if(smaller, [&](const auto& row) { return gpus_of(row) == most; });
+  const int most = gpus_of(std::ranges::max(rows, {}, gpus_of));
+  std::vector<CollectiveMeasurement> largest = rows;
+  std::erase_if(rows, [&](const auto& row) { return gpus_of(row) == most; });
   std::erase_if(largest,
-                [&](const auto& row) { return gpus_of(row) < most || row.size < mebibytes(1); });
+                [&](const auto& row) { return gpus_of(row) < most || row.size < kLeastLargeCall; });
 
-  const std::vector<Observation> seen = observe_collectives(smaller);
-  const Profile fitted = fit(seen, {{seen.front().gpu, priors_}}).profiles.begin()->second;
-  std::vector<double> errors;
-  for (const Observation& row : observe_collectives(largest)) {
-    errors.push_back(std::expm1(row.log_error(fitted)));
-  }
-  collectives.emplace_back(fmt::format("{}, {} GPUs", source, most), summarise_errors(errors));
+  std::vector<Observation> smaller = observe_collectives(rows);
+  const std::string gpu = smaller.front().gpu;
+  const Profiles shipped{{gpu, profiles_.at(gpu)}};
+  std::vector<FlaggedRow> flagged;
+  Profiles fitted = fit_explicable(smaller, shipped, flagged).profiles;
+  apply_changes(domains_of(smaller, held_out_errors(smaller, shipped)), fitted);
+
+  const std::vector<Observation> unseen = observe_collectives(largest);
+  std::vector<Miss> own;
+  ErrorStudy::predict(unseen, fitted.at(gpu), own);
+  std::vector<double> errors = errors_under(unseen, fitted);
+  collectives.push_back({fmt::format("{}, {} GPUs", rows.front().source, most),
+                         summarise_errors(errors), study_.coverage(own)});
+  misses.insert(misses.end(), own.begin(), own.end());
+  return errors;
 }
 
 void ShippedFit::fit_runs() {

@@ -23,13 +23,20 @@ class ShippedFit {
     Coverage collectives;
   };
 
+  // A site's largest job from 1 MiB up, after calibrating on its smaller ones.
+  struct LargestJob {
+    std::string name;
+    ErrorSummary errors;
+    double inside = 0;  // The share of its timings that are inside their range.
+  };
+
   explicit ShippedFit(const std::filesystem::path& calibration_folder);
 
   void write_profiles() const;
   [[nodiscard]] const std::vector<ErrorWidth>& outside_domains() const { return study_.found(); }
 
-  std::vector<Study> kernels;      // By GPU and kind of figure.
-  std::vector<Study> collectives;  // Each cluster's largest log, from a fit to its smaller ones.
+  std::vector<Study> kernels;           // By GPU and kind of figure.
+  std::vector<LargestJob> collectives;  // By site, and then all together.
   std::vector<OtherGpu> other_gpus;
   Validation runs;
 
@@ -47,7 +54,10 @@ class ShippedFit {
   std::vector<double> fit_timings(const std::vector<Observation>& observations);
   void adopt(const Profiles& changes);
   void score_kernels(const std::string& gpu, const std::vector<double>& errors);
-  void study_largest_log(const std::string& folder, const std::string& source);
+  void study_largest_logs();
+  // Returns the relative errors, and appends the same timings to `misses`.
+  std::vector<double> study_largest_log(std::vector<CollectiveMeasurement> rows,
+                                        std::vector<Miss>& misses);
   void fit_runs();
 
   // In shipped_ranges.cpp.
