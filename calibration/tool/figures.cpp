@@ -22,6 +22,18 @@ std::string error_table(std::string_view first,
   return text;
 }
 
+std::string largest_jobs_table(const std::vector<ShippedFit::LargestJob>& jobs) {
+  std::string text =
+      "| Job predicted | Points | Median | 90th | Worst | Bias | In range |\n"
+      "|---|--:|--:|--:|--:|--:|--:|\n";
+  for (const auto& [name, e, inside] : jobs) {
+    text += fmt::format("| {} | {} | {:.1f}% | {:.1f}% | {:.1f}% | {:+.1f}% | {:.0f}% |\n", name,
+                        e.count, 100 * e.median, 100 * e.p90, 100 * e.worst, 100 * e.bias,
+                        100 * inside);
+  }
+  return text;
+}
+
 std::string misses_table(const Validation& runs) {
   std::vector<ScoredRow> rows = runs.rows;
   std::stable_sort(rows.begin(), rows.end(), [](const ScoredRow& a, const ScoredRow& b) {
@@ -92,7 +104,7 @@ void write_figures(const ShippedFit& fit, const std::filesystem::path& root) {
       {"plans", plans_text(fit.runs)},
       {"misses", misses_table(fit.runs)},
       {"kernels", error_table("Timings", fit.kernels)},
-      {"collectives", error_table("Log predicted", fit.collectives)},
+      {"collectives", largest_jobs_table(fit.collectives)},
       {"widths", widths_table(fit.outside_domains())},
       {"other gpus", other_gpus_table(fit.other_gpus)},
       {"headline",
