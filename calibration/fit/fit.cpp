@@ -75,7 +75,11 @@ Fit fit_rows(const Rows& rows, const Profiles& priors, const Profiles& start) {
         const double first = start.at(rows[i]->gpu).at(freedom.parameter).value;
         problem.unknowns.push_back({value, first, freedom.spread, bounds.least, bounds.most, {}});
       }
-      problem.unknowns[known->second].rows.push_back(i);
+      Unknown& unknown = problem.unknowns[known->second];
+      unknown.rows.push_back(i);
+      if (freedom.ceiling) {
+        unknown.start = is_new ? *freedom.ceiling : std::min(unknown.start, *freedom.ceiling);
+      }
     }
   }
   problem.errors = [&](std::span<const double> values, std::span<const std::size_t> wanted,

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ struct Freedom {
   std::string parameter;
   double spread;        // How far its logarithm may be expected to lie from the prior.
   bool shared = false;  // One number for all GPUs, as a library's are.
+  // For a cost that hides behind another while it is small, and so shows no slope: the most that
+  // this row allows. The search then starts from the least of these.
+  std::optional<double> ceiling;
 };
 
 struct Observation {
