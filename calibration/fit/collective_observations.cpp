@@ -8,6 +8,9 @@
 namespace ringcast {
 namespace {
 
+// The cost of one message differs tenfold between kinds of network.
+constexpr double kBetweenNetworks = 1.2;
+
 struct JobReach {
   LinkKind local;
   bool network;
@@ -31,7 +34,6 @@ void add_method_freedoms(Method method, bool network, std::vector<Freedom>& free
   add(true, "nccl.hop_scale", 0.5);
   add(network, "nccl.network_hop_scale", 0.5);
   add(ring, "nccl.ring_efficiency", 0.1);
-  add(ring && network, "nccl.ring_post_us", 0.7);
   add(network && method.protocol == Protocol::ll, "nccl.ll_network_efficiency", 1);
   add(tree || (ring && network), "nccl.collective_channel_GBps", 0.2);
   add(tree, "nccl.tree_efficiency", 0.2);
@@ -66,6 +68,12 @@ struct TimedJob {
   NcclCommunicator communicator;
 };
 
+CollectivePlan plan_of(const TimedJob& job, const CollectiveMeasurement& row,
+                       const Profile& profile) {
+  return plan_collective(NcclParameters::read(profile), job.machine.cluster, job.communicator,
+                         row.kind, row.size);
+}
+
 std::vector<Freedom> collective_freedoms(const TimedJob& job, const CollectiveMeasurement& row) {
   const bool sends = is_made_of_sends(row.kind);
   const bool network = job.communicator.nodes > 1;
@@ -74,6 +82,11 @@ std::vector<Freedom> collective_freedoms(const TimedJob& job, const CollectiveMe
   if (!sends) {
     const CollectiveCall call{job.machine.cluster, job.communicator, row.kind, row.size};
     add_method_freedoms(choose_method(call), network, freedoms);
+    if (const int posts = plan_of(job, row, *job.machine.profile).posts; posts > 0) {
+      freedoms.push_back({.parameter = "nccl.ring_post_us",
+                          .spread = kBetweenNetworks,
+                          .ceiling = row.time / microseconds(posts)});
+    }
     return freedoms;
   }
   if (network)
@@ -81,8 +94,8 @@ std::vector<Freedom> collective_freedoms(const TimedJob& job, const CollectiveMe
   if (row.kind == CollectiveKind::sendrecv) return freedoms;
   freedoms.push_back({"nccl.peer_start_us", 0.7});
   if (network) {
-    freedoms.insert(freedoms.end(),
-                    {{"nccl.network_peer_us", 0.7}, {"nccl.all_to_all_efficiency", 0.3}});
+    freedoms.insert(freedoms.end(), {{"nccl.network_peer_us", kBetweenNetworks},
+                                     {"nccl.all_to_all_efficiency", 0.3}});
   }
   return freedoms;
 }
@@ -91,8 +104,7 @@ std::vector<Freedom> collective_freedoms(const TimedJob& job, const CollectiveMe
 Seconds planned_time(const TimedJob& job, const CollectiveMeasurement& row,
                      const Profile& profile) {
   const Cluster& cluster = job.machine.cluster;
-  const CollectivePlan plan =
-      plan_collective(NcclParameters::read(profile), cluster, job.communicator, row.kind, row.size);
+  const CollectivePlan plan = plan_of(job, row, profile);
   return plan.delay + plan.sending +
          (job.communicator.nodes > 1 ? cluster.nic_latency : cluster.nvlink_latency);
 }

@@ -81,6 +81,7 @@ Bandwidth nominal_bandwidth(const Cluster& cluster, LinkKind link);
 struct CollectivePlan {
   int channels = 0;
   int exits = 0;                // Members of each node that send to the network.
+  int posts = 0;                // That the busiest proxy makes, one after another.
   double local_bytes = 0;       // From a member to the next on its node.
   double exit_local_bytes = 0;  // The same, from an exit.
   double network_bytes = 0;     // From each exit.

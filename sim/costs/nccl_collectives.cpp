@@ -76,10 +76,9 @@ class CollectivePlanner {
     plan.network_bytes = on_network(data);
     plan.channel_time = through_channels(data, plan.channels);
     plan = timed(plan);
-    const int posts_per_step = std::min(plan.channels, kChannelsPerProxy) *
-                               (method_.protocol == Protocol::simple ? kSimpleSlicesPerStep : 1);
-    const Seconds posting = p_.ring_post * posts_per_step * call_.ring_steps();
-    plan.delay = overlapped(plan.sending, posting) - plan.sending;
+    plan.posts = call_.ring_steps() * std::min(plan.channels, kChannelsPerProxy) *
+                 (method_.protocol == Protocol::simple ? kSimpleSlicesPerStep : 1);
+    plan.delay = overlapped(plan.sending, p_.ring_post * plan.posts) - plan.sending;
     return plan;
   }
 

@@ -148,6 +148,25 @@ TEST_CASE("a slow call is flagged only if it is large enough to show the links' 
   CHECK_THAT(calibration.flagged[0].place, says("nccl.csv:11"));
 }
 
+TEST_CASE("a slow proxy is found, though the shipped one hides behind the bytes") {
+  const ScratchFolder folder;
+  const auto slow = folder.write("slow.json", R"({"format": 2, "parameters": {
+      "nccl.ring_post_us": {"value": 8}}})");
+  std::string rows = "gpus,op,bytes,time_ms\n";
+  for (const int gpus : {16, 32}) {
+    const Machine machine = resolve_machine(
+        keys(fmt::format("cluster=dgx-a100 gpus={} profile={}", gpus, slow.string())));
+    for (int megabytes = 4; megabytes <= 4096; megabytes *= 2) {
+      const Seconds time =
+          predict_collective(machine, CollectiveKind::all_gather, mebibytes(megabytes)).time;
+      rows += fmt::format("{},all_gather,{}MiB,{}\n", gpus, megabytes, to_ms(time));
+    }
+  }
+  const Calibration calibration =
+      calibrate({folder.write("nccl.csv", rows)}, keys("cluster=dgx-a100"));
+  CHECK_THAT(calibration.profile.at("nccl.ring_post_us").value, near(8, 0.03));
+}
+
 TEST_CASE("a user's profile carries its timings' domain and errors into results") {
   const ScratchFolder folder;
   const std::string own = "cluster=" + folder.write("c.yaml", "base: dgx-h100\ngpu: X1\n");
