@@ -26,6 +26,16 @@ bool contradicts_timed_kernel(const Observation& row, const Profile& prior) {
          std::abs(row.log_error(prior)) > std::log(kWidestKernelRatio);
 }
 
+// The largest logarithmic error that is no sign of a fault.
+double widest_miss(const Observation& row) {
+  if (row.latency_bound) return std::log(kWidestLatencyRatio);
+  return std::min(kWidestMiss * row.noise, std::log(kWidestRatio));
+}
+
+bool is_collective(const Observation& row) {
+  return row.covers.size() == 1 && row.covers.front().scope == Scope::transfers;
+}
+
 // The fault that one of the row's parameters points to, or nothing.
 std::string_view fault_behind(const Observation& row, const Fit& fitted) {
   for (const Freedom& freedom : row.freedoms) {
@@ -55,20 +65,32 @@ Fit fit_explicable(std::vector<Observation>& observations, const Profiles& prior
     const auto miss = [&](const Observation& row) {
       return std::abs(row.log_error(fitted.profiles.at(row.gpu)));
     };
-    const auto is_far = [&](const Observation& row) {
-      if (row.latency_bound) return miss(row) > std::log(kWidestLatencyRatio);
-      return miss(row) > std::min(kWidestMiss * row.noise, std::log(kWidestRatio));
+    const auto is_far = [&](const Observation& row) { return miss(row) > widest_miss(row); };
+    // A fault only slows a call. So if the fit has left a call behind that ran as fast as
+    // expected, the slow calls that dragged it there are the faulty ones.
+    const auto prior_error = [&](const Observation& row) {
+      return row.log_error(priors.at(row.gpu));
+    };
+    const bool was_dragged = std::ranges::any_of(observations, [&](const Observation& row) {
+      return is_collective(row) && row.log_error(fitted.profiles.at(row.gpu)) > widest_miss(row) &&
+             std::abs(prior_error(row)) < widest_miss(row);
+    });
+    const auto dragged_it = [&](const Observation& row) {
+      return is_collective(row) && -prior_error(row) > widest_miss(row);
     };
     const auto shows_fault = [&](const Observation& row) {
       const std::string_view fault = fault_behind(row, fitted);
-      const double slower = std::exp(-row.log_error(priors.at(row.gpu)));
+      const double slower = std::exp(-prior_error(row));
       // Healthy rows that share the parameter stay.
       if (fault.empty() || slower < std::exp(kWidestMedianMiss * row.noise)) return false;
       flagged.push_back(
           {row.place, fmt::format("{:.1f} times slower than predicted; {}", slower, fault)});
       return true;
     };
-    if (std::erase_if(observations, shows_fault) > 0 || flag_if(is_far) > 0) continue;
+    if (std::erase_if(observations, shows_fault) > 0 || (was_dragged && flag_if(dragged_it) > 0) ||
+        flag_if(is_far) > 0) {
+      continue;
+    }
 
     std::vector<double> misses;
     for (const Observation& row : observations) misses.push_back(miss(row) / row.noise);

@@ -154,8 +154,8 @@ TEST_CASE("a slow proxy is found, though the shipped one hides behind the bytes"
       "nccl.ring_post_us": {"value": 8}}})");
   std::string rows = "gpus,op,bytes,time_ms\n";
   for (const int gpus : {16, 32}) {
-    const Machine machine = resolve_machine(
-        keys(fmt::format("cluster=dgx-a100 gpus={} profile={}", gpus, slow.string())));
+    const Machine machine =
+        resolve_machine(keys(fmt::format("cluster=dgx-a100 gpus={} profile={}", gpus, slow)));
     for (int megabytes = 4; megabytes <= 4096; megabytes *= 2) {
       const Seconds time =
           predict_collective(machine, CollectiveKind::all_gather, mebibytes(megabytes)).time;
