@@ -10,6 +10,9 @@ namespace {
 
 // The cost of one message differs tenfold between kinds of network.
 constexpr double kBetweenNetworks = 1.2;
+// With more than this for each rank, a ring's bytes hide its posts, and a fit would only use the
+// post to explain a slow link.
+constexpr Bytes kLargestPostedBlock{4 << 20};
 
 struct JobReach {
   LinkKind local;
@@ -82,7 +85,8 @@ std::vector<Freedom> collective_freedoms(const TimedJob& job, const CollectiveMe
   if (!sends) {
     const CollectiveCall call{job.machine.cluster, job.communicator, row.kind, row.size};
     add_method_freedoms(choose_method(call), network, freedoms);
-    if (const int posts = plan_of(job, row, *job.machine.profile).posts; posts > 0) {
+    const int posts = plan_of(job, row, *job.machine.profile).posts;
+    if (posts > 0 && row.size <= kLargestPostedBlock * job.machine.gpus) {
       freedoms.push_back({.parameter = "nccl.ring_post_us",
                           .spread = kBetweenNetworks,
                           .ceiling = row.time / microseconds(posts)});
