@@ -72,14 +72,13 @@ Fit fit_rows(const Rows& rows, const Profiles& priors, const Profiles& start) {
       if (is_new) {
         slots.push_back(known->first);
         const Bounds bounds = bounds_of(freedom.parameter);
-        const double first = start.at(rows[i]->gpu).at(freedom.parameter).value;
+        const double first =
+            freedom.ceiling.value_or(start.at(rows[i]->gpu).at(freedom.parameter).value);
         problem.unknowns.push_back({value, first, freedom.spread, bounds.least, bounds.most, {}});
       }
       Unknown& unknown = problem.unknowns[known->second];
       unknown.rows.push_back(i);
-      if (freedom.ceiling) {
-        unknown.start = is_new ? *freedom.ceiling : std::min(unknown.start, *freedom.ceiling);
-      }
+      unknown.start = std::min(unknown.start, freedom.ceiling.value_or(unknown.start));
     }
   }
   problem.errors = [&](std::span<const double> values, std::span<const std::size_t> wanted,
