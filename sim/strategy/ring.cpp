@@ -23,8 +23,13 @@ Sections Ring::forward(Tensors& tensors) {
     const std::optional<Kv>& kv = relay.advance(step);
     if (order_.has_work(block)) {
       const CallTokens call = order_.call_on(block);
-      sum.add(KernelCall(b, habits(), tensors, *kv, call).halve_queries().halve_keys().forward(),
-              *call.queries);
+      const Partial part =
+          KernelCall(b, habits(), tensors, *kv, call).halve_queries().halve_keys().forward();
+      // Kernels on the two streams may overlap, but their merges write one sum.
+      if (alternates && habits().merges == MergeTime::each_step) {
+        b.wait(b.ticket_of(step % 2 == 0 ? kSecondStream : kMainStream));
+      }
+      sum.add(part, *call.queries);
     }
     co_yield Pause::section;
   }
