@@ -3,6 +3,7 @@ file(GLOB shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/calibration/profiles/*.json
   ${PROJECT_SOURCE_DIR}/libraries/*.yaml
   ${PROJECT_SOURCE_DIR}/sim/workload/histograms/*.json
+  ${PROJECT_SOURCE_DIR}/sim/workload/kernels.yaml
   ${PROJECT_SOURCE_DIR}/sim/model/families.jsonc
   ${PROJECT_SOURCE_DIR}/sim/model/presets/*.json
   ${PROJECT_SOURCE_DIR}/sim/report/page/*

@@ -51,10 +51,11 @@ constexpr auto names_of(Kernel /*tag*/) {
                    "ffa_fa4", "vsa", "triton_vsa", "fa2_sparse", "flashinfer");
 }
 
-// Why the kernel cannot run this problem, if it cannot. With `by_slices`, the caller feeds cuDNN
-// one slice or gathered block at a time, which lets it run any mask.
+// Why the kernel cannot run this problem, if it cannot, as kernels.yaml says. With `by_slices`, the
+// caller feeds cuDNN one slice or gathered block at a time, which lets it run any mask.
 std::optional<std::string> kernel_obstacle(Kernel kernel, const MaskSpec& mask, const Shape& shape,
-                                           Architecture architecture, bool by_slices);
+                                           Architecture architecture, bool by_slices,
+                                           bool needs_backward);
 
 bool has_backward(Kernel kernel);
 
