@@ -23,6 +23,11 @@ offers:
     kernels: fa2
     repeats_kv_heads: true
 
+refuses:
+  - when: {tensor_parallel: ">1"}
+    key: tensor_parallel
+    reason: must be 1 under InternEvo, whose one tensor size is already the sequence group
+
 launch:
   - framework: InternEvo
     words:
@@ -35,4 +40,5 @@ launch:
         sequence_2D=dict(enable={enable}, head_size={ulysses}, context_size={ring},
         window_size={inner_ring},
         device_placement_strategy=dict(head_first={head_first}, interleaved={interleave})),
+      - {text: "data.use_packed_dataset = False", when: {ring: ">1"}}
     environment: CUDA_DEVICE_MAX_CONNECTIONS=1

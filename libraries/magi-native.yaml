@@ -8,17 +8,13 @@ habits:
 
 offers:
   - strategies: magi
+    before: 2c64135
     masks: static
-    kernels: [ffa, ffa_fa4]
-    sink_kernels: [ffa, ffa_fa4]
-
-launch:
-  - framework: MagiAttention
-    settings:
-      - chunk_size={chunk}, cp_group=<{ring} ranks>,
-      - dist_attn_config=DistAttnConfig(overlap_config=OverlapConfig(degree={stages}))
-    environment:
-      - CUDA_DEVICE_MAX_CONNECTIONS=8
-      - NCCL_CGA_CLUSTER_SIZE=1
-      - TORCH_NCCL_HIGH_PRIORITY=1
-      - MAGI_ATTENTION_NATIVE_GRPCOLL=1
+    kernels: &ffa [ffa, ffa_fa4]
+    sink_kernels: *ffa
+  - strategies: magi
+    since: 2c64135
+    masks: static
+    kernels: *ffa
+    sink_kernels: *ffa
+    least_chunks: 8

@@ -3,7 +3,9 @@
 base: longca
 title: MagiAttention
 aliases: [magi-attention, magiattention]
-versions: [2c64135]
+versions:
+  - 09fc31b  # February 2026, when its benchmark was published.
+  - 2c64135  # Shortens the chunk until every rank has eight.
 costs: magi
 nccl_version: 2.27
 benchmark: magi
@@ -28,17 +30,46 @@ offers:
     masks: *masks
     kernels: [fa3, cudnn]
   - strategies: magi
+    before: 2c64135
     masks: static
-    kernels: [ffa, ffa_fa4]
-    sink_kernels: [ffa, ffa_fa4]
+    kernels: &ffa [ffa, ffa_fa4]
+    sink_kernels: *ffa
+  - strategies: magi
+    since: 2c64135
+    masks: static
+    kernels: *ffa
+    sink_kernels: *ffa
+    least_chunks: 8
 
 launch:
   - when: {strategy: magi}
     framework: MagiAttention
+    words:
+      rdma_bytes: [{text: int(5e9), when: {ring_leaves_node: true}}, "0"]
     settings:
-      - chunk_size={chunk}, cp_group=<{ring} ranks>,
-      - dist_attn_config=DistAttnConfig(overlap_config=OverlapConfig(degree={stages}))
+      - cp_group_or_mesh=<{ring} ranks>,
+      - {text: "chunk_size={chunk},", before: 2c64135}
+      - dist_attn_config=DistAttnConfig(
+      - {text: "dispatch_config=DispatchConfig(chunk_size={chunk}),", since: 2c64135}
+      - overlap_config=OverlapConfig(degree={stages}),
+      - when: {native_cast: true}
+        text: >-
+          grpcoll_config=GrpCollConfig(num_sms=48, num_nvl_bytes=int(5e9),
+          num_rdma_bytes={rdma_bytes}),
+      - )
     environment:
       - CUDA_DEVICE_MAX_CONNECTIONS=8
       - NCCL_CGA_CLUSTER_SIZE=1
       - TORCH_NCCL_HIGH_PRIORITY=1
+      - {text: MAGI_ATTENTION_NATIVE_GRPCOLL=1, when: {native_cast: true}}
+      - {text: MAGI_ATTENTION_FA4_BACKEND=1, when: {kernel: ffa_fa4}, before: 2c64135}
+      - {text: MAGI_ATTENTION_KERNEL_BACKEND=fa4, when: {kernel: ffa_fa4}, since: 2c64135}
+    notes:
+      - when: {native_cast: true}
+        text: >-
+          GrpCollConfig is that of MagiAttention's benchmark. Each of its buffers takes 5 GB of every
+          GPU, which the predicted memory leaves out.
+      - when: {tensor_parallel: ">1"}
+        text: >-
+          That is one of {tensor_parallel} context groups, whose members are {tensor_parallel} ranks
+          apart: tensor parallelism takes neighbouring ranks.

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/planning/candidates.hpp"
+#include "sim/scenario/legality.hpp"
 #include "sim/support/text.hpp"
 
 namespace ringcast {
@@ -21,16 +22,27 @@ std::string ringcast_flags(const Scenario& scenario) {
   return flags;
 }
 
+const LaunchTemplate& template_for(const Job& job) {
+  static const LaunchTemplate kPlain{
+      .settings = {{{}, "{ringcast_flags}"}},
+      .notes = {
+          {{}, "The library has no settings of its own for this; these are ringcast's keys."}}};
+  for (const LaunchTemplate& form : job.library->launch) {
+    if (form.condition.holds(job)) return form;
+  }
+  return kPlain;
+}
+
 // Fills in a library's template for one kind of layer.
 class TemplateFiller {
  public:
-  TemplateFiller(const LaunchTemplate& form, const Scenario& scenario, Reach reach = Reach::full)
-      : form_(form), scenario_(scenario), reach_(reach) {}
+  TemplateFiller(const Scenario& scenario, const Job& job, Reach reach = Reach::full)
+      : scenario_(scenario), job_(job), reach_(reach) {}
 
   [[nodiscard]] std::vector<std::string> fill(std::span<const LaunchLine> lines) const {
     std::vector<std::string> filled;
     for (const LaunchLine& line : lines) {
-      if (!line.condition.holds(scenario_.job)) continue;
+      if (!line.condition.holds(job_)) continue;
       const std::string text = fill(line);
       for (const std::string_view part : split(text, "\n")) filled.emplace_back(part);
     }
@@ -43,19 +55,18 @@ class TemplateFiller {
   }
 
   [[nodiscard]] std::string value_of(std::string_view name) const {
-    const Job& job = scenario_.job;
-    if (const Fact* fact = find_fact(name)) return fact->of(job);
+    if (const Fact* fact = find_fact(name)) return fact->of(job_);
     if (name == "ringcast_flags") return ringcast_flags(scenario_);
-    if (name == "dense_mask_size") return describe(Bytes{job.mask.tokens * job.mask.tokens});
+    if (name == "dense_mask_size") return describe(Bytes{job_.mask.tokens * job_.mask.tokens});
     if (name == "layer_kind") return std::string(name_of(reach_));
-    for (const LaunchLine& line : form_.words.find(name)->second) {
-      if (line.condition.holds(job)) return fill(line);
+    for (const LaunchLine& line : template_for(job_).words.find(name)->second) {
+      if (line.condition.holds(job_)) return fill(line);
     }
     return {};
   }
 
-  const LaunchTemplate& form_;
   const Scenario& scenario_;
+  const Job& job_;
   Reach reach_;
 };
 
@@ -69,40 +80,65 @@ std::string quoted_variable(const std::string& variable) {
   return quoted + "'";
 }
 
-void add_step_settings(const LaunchTemplate& form, const Scenario& scenario,
-                       const StepEstimate& step, Launch& launch) {
+void add_step_settings(const Scenario& scenario, const StepEstimate& step, Launch& launch) {
+  const LaunchTemplate& form = template_for(scenario.job);
   if (step.training().recompute == Recompute::full && step.training().model) {
-    std::ranges::move(TemplateFiller(form, scenario).fill(form.recompute_settings),
+    std::ranges::move(TemplateFiller(scenario, scenario.job).fill(form.recompute_settings),
                       std::back_inserter(launch.settings));
   }
   for (const LayerKind& kind : std::span(step.kinds).subspan(1)) {
-    const auto notes =
-        TemplateFiller(form, kind.prediction.scenario, kind.reach).fill(form.layer_notes);
-    if (notes != TemplateFiller(form, scenario, kind.reach).fill(form.layer_notes)) {
-      launch.notes.insert(launch.notes.end(), notes.begin(), notes.end());
+    const auto notes_for = [&](const Scenario& layer) {
+      return TemplateFiller(layer, layer.job, kind.reach).fill(template_for(layer.job).layer_notes);
+    };
+    if (auto notes = notes_for(kind.prediction.scenario); notes != notes_for(scenario)) {
+      std::ranges::move(notes, std::back_inserter(launch.notes));
     }
   }
+}
+
+Launch layer_launch(const Scenario& scenario, const Job& job) {
+  const LaunchTemplate& form = template_for(job);
+  const TemplateFiller filler(scenario, job);
+  Launch launch{form.framework.empty() ? job.library->title : form.framework,
+                filler.fill(form.settings), filler.fill(form.environment), filler.fill(form.notes)};
+  std::ranges::transform(launch.environment, launch.environment.begin(), quoted_variable);
+  return launch;
+}
+
+// Goes back for as long as a version accepts the split and is launched in the same way.
+std::size_t least_version_index(const Scenario& scenario) {
+  const Library& library = *scenario.job.library;
+  std::size_t least = library.version_index;
+  if (least == 0) return least;
+  const Settings settings = settings_of(scenario);
+  const Launch launch = layer_launch(scenario, scenario.job);
+  for (; least > 0; --least) {
+    const auto job =
+        with_version(settings, scenario.machine, scenario.job, library.versions[least - 1]);
+    if (!job) break;
+    const Launch earlier = layer_launch(scenario, *job);
+    if (earlier.settings != launch.settings || earlier.environment != launch.environment) break;
+  }
+  return least;
 }
 
 }  // namespace
 
 Launch launch_settings(const Scenario& scenario, const StepEstimate* step) {
+  Launch launch = layer_launch(scenario, scenario.job);
+  std::size_t least = least_version_index(scenario);
+  if (step != nullptr) {
+    add_step_settings(scenario, *step, launch);
+    for (const LayerKind& kind : std::span(step->kinds).subspan(1)) {
+      least = std::max(least, least_version_index(kind.prediction.scenario));
+    }
+  }
   const Library& library = *scenario.job.library;
-  const LaunchTemplate plain{
-      .framework = library.title,
-      .settings = {{{}, "{ringcast_flags}"}},
-      .notes = {
-          {{}, "The library has no settings of its own for this; these are ringcast's keys."}}};
-  const auto found = std::ranges::find_if(library.launch, [&](const LaunchTemplate& form) {
-    return form.condition.holds(scenario.job);
-  });
-  const LaunchTemplate& form = found != library.launch.end() ? *found : plain;
-
-  const TemplateFiller filler(form, scenario);
-  Launch launch{form.framework, filler.fill(form.settings), filler.fill(form.environment),
-                filler.fill(form.notes)};
-  std::ranges::transform(launch.environment, launch.environment.begin(), quoted_variable);
-  if (step != nullptr) add_step_settings(form, scenario, *step, launch);
+  launch.least_version = library.versions[least];
+  if (library.versions.size() > 1) {
+    launch.notes.push_back(fmt::format("This needs {} {} or later, and is predicted for {}.",
+                                       library.title, launch.least_version, library.version));
+  }
   return launch;
 }
 
@@ -110,7 +146,8 @@ Json to_json(const Launch& launch) {
   return {{"framework", launch.framework},
           {"settings", launch.settings},
           {"environment", launch.environment},
-          {"notes", launch.notes}};
+          {"notes", launch.notes},
+          {"least_version", launch.least_version}};
 }
 
 }  // namespace ringcast

@@ -81,6 +81,7 @@ class SplitResolver {
         std::min(split_.chunk, ceil_div(job_.mask.tokens, Index{split_.ring} * offer.least_chunks));
     split_.node_members =
         std::gcd(split_.ring, std::max(1, cluster_.island_size() / split_.tensor_parallel));
+    if (offer.holds_sequence) fit_rank_tokens();
     choose_kernel(offer);
   }
 
@@ -273,6 +274,18 @@ class SplitResolver {
                     listed_numbers(ulysses_degrees(context(), repeats)), nearest(sizes, gpus_)));
   }
 
+  void fit_rank_tokens() {
+    const Index least = round_up(ceil_div(job_.mask.tokens, split_.ring),
+                                 Index{std::lcm(2, split_.tensor_parallel)});
+    if (split_.rank_tokens >= least) return;
+    if (const Setting* given = settings_.find("rank_tokens")) {
+      throw given->error(fmt::format(
+          "under {}, the {} ranks must together hold the whole sequence; the nearest is {}",
+          library(), split_.ring, least));
+    }
+    split_.rank_tokens = least;
+  }
+
   void choose_inner_ring() {
     const int ring = split_.ring;
     const std::optional<int> wanted = count("inner_ring", limits::kGpus);
@@ -307,7 +320,7 @@ class SplitResolver {
       }
       if (const Refusal* refusal = refusal_with(kernel)) return refusal->reason;
       return kernel_obstacle(kernel, job_.mask, shape, cluster_.gpu.architecture,
-                             job_.library->slices_masks);
+                             job_.library->slices_masks, true);
     };
     const auto wanted = settings_.choice<Kernel>("kernel");
     const std::vector<Kernel> offered = gpus_ == 1 && wanted ? all_of<Kernel>() : offer.kernels;
@@ -350,9 +363,33 @@ LibraryCosts library_costs(const Profile& profile, const Library& library) {
   return {microseconds(value("host_us")), value("copy_efficiency"), value("channel_efficiency")};
 }
 
+std::optional<Job> with_version(Settings settings, const Machine& machine, Job job,
+                                const std::string& version) {
+  settings.set("implementation_version", version);
+  job.split = {};
+  try {
+    job.library = load_library(settings);
+    SplitResolver(settings, machine.cluster, machine.gpus, job).resolve();
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  return job;
+}
+
 void resolve_split(const Settings& settings, const Machine& machine, Job& job) {
   job.library = load_library(settings, job.library);
-  SplitResolver(settings, machine.cluster, machine.gpus, job).resolve();
+  try {
+    SplitResolver(settings, machine.cluster, machine.gpus, job).resolve();
+  } catch (const InputError& refusal) {
+    const Library& library = *job.library;
+    for (const std::string& later :
+         std::span(library.versions).subspan(library.version_index + 1)) {
+      if (!with_version(settings, machine, job, later)) continue;
+      throw InputError("{}. That is {} {}; {} accepts it", refusal.what(), library.title,
+                       library.version, later);
+    }
+    throw;
+  }
   job.library_costs = library_costs(*machine.profile, *job.library);
 }
 

@@ -15,6 +15,10 @@ namespace ringcast {
 // breaks which rule.
 void resolve_split(const Settings& settings, const Machine& machine, Job& job);
 
+// The job under another version of its library, if that accepts the same settings.
+std::optional<Job> with_version(Settings settings, const Machine& machine, Job job,
+                                const std::string& version);
+
 LibraryCosts library_costs(const Profile& profile, const Library& library);
 
 }  // namespace ringcast

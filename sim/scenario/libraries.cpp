@@ -23,9 +23,14 @@ std::optional<std::string_view> shipped_spelling(std::string_view name) {
   return std::nullopt;
 }
 
-YamlTree parse_shipped_library(std::string_view name) {
-  return parse_yaml_tree(std::string(*find_shipped(kLibraryFolder, name)),
-                         fmt::format("{}/{}.yaml", kLibraryFolder, name));
+// Parsing takes far longer than reading a version from the result, so it is done once.
+const YamlTree& parse_shipped_library(std::string_view name) {
+  static std::mutex mutex;
+  static std::map<std::string_view, YamlTree> cache;
+  const std::lock_guard lock(mutex);
+  if (const auto found = cache.find(name); found != cache.end()) return found->second;
+  return cache[name] = parse_yaml_tree(std::string(*find_shipped(kLibraryFolder, name)),
+                                       fmt::format("{}/{}.yaml", kLibraryFolder, name));
 }
 
 // Reads every shipped file, so it is asked only for a name that is no library's own.

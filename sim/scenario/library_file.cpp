@@ -9,17 +9,18 @@
 #include "sim/support/shipped.hpp"
 #include "sim/support/text.hpp"
 #include "sim/support/yaml_fields.hpp"
+#include "sim/workload/mask_list.hpp"
 
 namespace ringcast {
 namespace {
 
 constexpr auto kLibraryKeys =
     name_list("format", "base", "base_version", "title", "aliases", "versions", "costs", "habits",
-              "overrides", "offers", "refuses", "launch", "slices_masks", "splits_recurrent_heads",
-              "nccl_version", "benchmark");
+              "overrides", "offers", "refuses", "launch", "slices_masks", "pads_latent_values",
+              "splits_recurrent_heads", "nccl_version", "benchmark");
 constexpr auto kOfferKeys =
     name_list("since", "before", "strategies", "layouts", "masks", "kernels", "sink_kernels",
-              "repeats_kv_heads", "runs_indexed", "least_chunks");
+              "repeats_kv_heads", "runs_indexed", "least_chunks", "holds_sequence");
 constexpr auto kTemplateKeys =
     name_list("since", "before", "when", "unless", "framework", "words", "settings",
               "recompute_settings", "environment", "notes", "layer_notes");
@@ -63,18 +64,6 @@ std::vector<HabitChange> read_habits(const YamlTree& mapping) {
   std::vector<HabitChange> changes;
   for (const YamlTree& entry : entries_of(mapping)) changes.push_back(read_habit(entry));
   return changes;
-}
-
-std::vector<MaskKind> read_masks(const YamlTree& list) {
-  static const std::map<std::string, bool (*)(MaskKind)> kGroups{
-      {"all", [](MaskKind) { return true; }},
-      {"static", [](MaskKind kind) { return !is_block_sparse(kind); }},
-      {"regular", is_regular}};
-  const auto group = kGroups.find(canonical_name(list.text));
-  if (group == kGroups.end()) return names_in<MaskKind>(&list);
-  std::vector<MaskKind> masks = all_of<MaskKind>();
-  std::erase_if(masks, std::not_fn(group->second));
-  return masks;
 }
 
 std::vector<Kernel> read_kernels(const YamlTree* list) {
@@ -148,6 +137,7 @@ class LibraryReader {
       if (const auto value = fields_.get(key, parser)) field = *value;
     };
     keep(library_.costs_of, "costs", shipped);
+    keep(library_.pads_latent_values, "pads_latent_values", parse_flag);
     keep(library_.slices_masks, "slices_masks", parse_flag);
     keep(library_.splits_recurrent_heads, "splits_recurrent_heads", parse_flag);
     keep(library_.nccl_minor, "nccl_version", parse_nccl_minor);
@@ -202,14 +192,14 @@ class LibraryReader {
       return fields.get(key, parse_flag).value_or(false);
     };
     for (const Strategy strategy : names_in<Strategy>(&required_field(entry, "strategies"))) {
-      Offer offer{
-          .strategy = strategy,
-          .masks = read_masks(required_field(entry, "masks")),
-          .kernels = read_kernels(&required_field(entry, "kernels")),
-          .sink_kernels = read_kernels(entry.find("sink_kernels")),
-          .repeats_kv_heads = flag("repeats_kv_heads"),
-          .runs_indexed = flag("runs_indexed"),
-          .least_chunks = static_cast<int>(fields.count("least_chunks", 1, 64).value_or(1))};
+      Offer offer{.strategy = strategy,
+                  .masks = read_masks(required_field(entry, "masks")),
+                  .kernels = read_kernels(&required_field(entry, "kernels")),
+                  .sink_kernels = read_kernels(entry.find("sink_kernels")),
+                  .repeats_kv_heads = flag("repeats_kv_heads"),
+                  .runs_indexed = flag("runs_indexed"),
+                  .least_chunks = static_cast<int>(fields.count("least_chunks", 1, 64).value_or(1)),
+                  .holds_sequence = flag("holds_sequence")};
       if (!has_own_layout(strategy)) {
         offer.layouts = names_in<LayoutKind>(&required_field(entry, "layouts"));
       }

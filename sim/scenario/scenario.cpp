@@ -115,6 +115,18 @@ std::optional<Index> resolve_tokens(const Settings& settings, int gpus) {
   return *settings.count("tokens_per_gpu", 1, limits::kTokens / gpus) * gpus;
 }
 
+void pad_latent_values(Scenario& scenario) {
+  Job& job = scenario.job;
+  if (!job.library->pads_latent_values || !scenario.training->attention().latent || job.indexer ||
+      !has_documents(job.mask.kind) || job.shape.v_head_dim >= job.shape.head_dim) {
+    return;
+  }
+  scenario.notes.push_back(
+      fmt::format("With documents, {} pads value heads from {} to {}, and the rates count that.",
+                  job.library->name, job.shape.v_head_dim, job.shape.head_dim));
+  job.shape.v_head_dim = job.shape.head_dim;
+}
+
 void read_problem(const Settings& given, Scenario& scenario) {
   scenario.training = resolve_training(given);
   const bool has_model = scenario.training && scenario.training->model;
@@ -136,6 +148,9 @@ void read_problem(const Settings& given, Scenario& scenario) {
   scenario.packs = std::move(packs.packs);
   scenario.pack_origin = std::move(packs.origin);
   scenario.notes = std::move(packs.notes);
+  if (!has_model) return;
+  job.mixed_layers = layer_kinds_of(scenario).size() > 1;
+  pad_latent_values(scenario);
 }
 
 // Lists the keys that matter with their values, and notes those that were given but do not.
@@ -271,6 +286,29 @@ Scenario resolve_replayed(const Settings& settings) {
                 [](const std::string& note) { return note.starts_with("strategy"); });
   for (const std::string& key : ignored)
     scenario.notes.push_back(key + " has no effect on a stored schedule.");
+  return scenario;
+}
+
+Scenario resolve_format1(Settings settings, bool checks_kernel) {
+  // Format 1 knew one version of each library, which is the oldest of today's.
+  settings.set("implementation_version", load_library(settings)->versions.front());
+  const auto library = load_library(settings);
+  const auto kernel = settings.choice<Kernel>("kernel");
+  // Our own library takes every split, even one that is now known to be refused by the other.
+  settings.erase("implementation");
+  settings.erase("implementation_version");
+  if (!checks_kernel) settings.erase("kernel");
+  Scenario scenario = resolve(settings);
+  Job& job = scenario.job;
+  job.library = library;
+  job.library_costs = library_costs(*scenario.machine.profile, *library);
+  job.kernel = kernel.value_or(job.kernel);
+  if (scenario.machine.gpus > 1) job.benchmark = library->benchmark;
+  for (auto& [key, text] : scenario.keys) {
+    if (key == "implementation") text = library->name;
+    if (key == "implementation_version") text = library->version;
+    if (key == "kernel") text = name_of(job.kernel);
+  }
   return scenario;
 }
 

@@ -66,6 +66,10 @@ Scenario with_split(Scenario problem, const Settings& settings);
 // For a stored schedule, whose operations take the place of a library and a split.
 Scenario resolve_replayed(const Settings& settings);
 
+// For a schedule of format 1, which left part of its operations to its library's habits. Its kernel
+// is taken on trust, unless `checks_kernel`.
+Scenario resolve_format1(Settings settings, bool checks_kernel);
+
 // Settings that resolve to the same scenario.
 Settings settings_of(const Scenario& scenario);
 

@@ -83,11 +83,14 @@ std::span<const Fact> job_facts() {
       fact("head_dim", [](J job) { return job.shape.head_dim; }),
       fact("v_head_dim", [](J job) { return job.shape.v_head_dim; }),
       fact("unequal_head_dims", [](J job) { return job.shape.head_dim != job.shape.v_head_dim; }),
+      fact("mixed_layers", [](J job) { return job.mixed_layers; }),
       fact("sinks", [](J job) { return job.sinks; }),
       fact("indexed", [](J job) { return job.indexer.has_value(); }),
       fact(
           "interleaved",
           [](J job) { return ring_placement_of(job.split, job.habits()).interleaved; }, true),
+      fact(
+          "native_cast", [](J job) { return job.habits().native_cast; }, true),
   };
   return kFacts;
 }

@@ -51,9 +51,10 @@ struct Job {
   // If set, the mask's window only counts the pairs that are computed. The keys may be any earlier
   // ones, so all of them travel.
   std::optional<Indexer> indexer;
-  // These two change no operation, but not every library can split them.
-  bool sinks = false;       // A learnt logit for each head joins the softmax.
-  int recurrent_heads = 0;  // Of the model's gated-delta or Mamba-2 layers, if it has any.
+  // These change no operation, but not every library can split them.
+  bool mixed_layers = false;  // The model has other kinds of attention layer too.
+  bool sinks = false;         // A learnt logit for each head joins the softmax.
+  int recurrent_heads = 0;    // Of the model's gated-delta or Mamba-2 layers, if it has any.
 
   [[nodiscard]] Habits habits() const;
 

@@ -31,7 +31,8 @@ struct Offer {
   std::vector<Kernel> sink_kernels;  // Those with which it runs attention sinks.
   bool repeats_kv_heads = false;
   bool runs_indexed = false;
-  int least_chunks = 1;  // That magi deals to each rank; a longer chunk is shortened.
+  int least_chunks = 1;         // That magi deals to each rank; a longer chunk is shortened.
+  bool holds_sequence = false;  // Hybrid's ranks must together have room for the whole sequence.
 };
 
 // An exception to the offers.
@@ -82,6 +83,8 @@ struct Library {
   bool slices_masks = false;
   // Its framework gives each GPU whole heads of the recurrent layers, by an all-to-all.
   bool splits_recurrent_heads = false;
+  // With documents, its framework pads latent attention's values to the size of the keys.
+  bool pads_latent_values = false;
 
   // These two are taken for a measurement that does not say.
   std::optional<int> nccl_minor;
