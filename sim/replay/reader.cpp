@@ -5,7 +5,6 @@
 #include "sim/replay/operation_check.hpp"
 #include "sim/replay/operation_reader.hpp"
 #include "sim/replay/schedule_json.hpp"
-#include "sim/scenario/libraries.hpp"
 #include "sim/schedule/audit.hpp"
 #include "sim/support/files.hpp"
 #include "sim/support/limits.hpp"
@@ -166,14 +165,6 @@ void override_machine(Settings& settings, const Settings& overrides) {
   settings.overlay(overrides);
 }
 
-// Format 1 knew one version of each library, which is the oldest of today's.
-Scenario resolve_format1(Settings settings) {
-  settings.set("implementation_version", load_library(settings)->versions.front());
-  Scenario scenario = resolve(settings);
-  if (scenario.machine.gpus > 1) scenario.job.benchmark = scenario.job.library->benchmark;
-  return scenario;
-}
-
 }  // namespace
 
 StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path& path,
@@ -189,7 +180,8 @@ StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path
       stored_settings(*read_at(at_file, [&] { return &file.at("scenario"); }), path);
   override_machine(settings, overrides);
 
-  StoredSchedule stored{format == 1 ? resolve_format1(settings) : resolve_replayed(settings)};
+  StoredSchedule stored{format == 1 ? resolve_format1(settings, overrides.has("kernel"))
+                                    : resolve_replayed(settings)};
   read_at(at_file, [&] {
     if (stored.scenario.packs.size() > 1) {
       throw InputError("a schedule is for one pack; give its lengths as documents, or samples: 1");

@@ -11,6 +11,7 @@
 #include "calibration/other_gpus.hpp"
 #include "sim/model/model.hpp"
 #include "sim/planning/axis.hpp"
+#include "sim/planning/launch.hpp"
 #include "sim/replay/schedule_json.hpp"
 #include "sim/report/perfetto.hpp"
 #include "sim/result/prediction.hpp"
@@ -73,6 +74,15 @@ void fuzz_cluster(const std::string& text) {
   const Topology topology(load_cluster({"cluster", path}), 9);
   Route route;
   Router(topology).find(0, 8, 0, route);
+}
+
+void fuzz_library(const std::string& text) {
+  const std::string path = as_file(text);
+  const YamlTree file = parse_yaml_tree(read_text(path), path);
+  for (const YamlTree& entry : file.children) refuse_path(entry.key, entry.text);
+  const Scenario scenario = scenario_of("gpus=4 heads=4 tokens=1K implementation=" + path);
+  predict(scenario, {.threads = 1});
+  launch_settings(scenario);
 }
 
 void fuzz_packs(const std::string& text) {
@@ -141,6 +151,7 @@ Target chosen_target() {
       {"units", fuzz_units},
       {"scenario", fuzz_scenario},
       {"cluster", fuzz_cluster},
+      {"library", fuzz_library},
       {"packs", fuzz_packs},
       {"profile", fuzz_profile},
       {"model",

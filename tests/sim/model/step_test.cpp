@@ -120,7 +120,7 @@ TEST_CASE("each kind of layer has its own heads, unless the user gives them") {
   CHECK_THROWS_WITH(scenario_of(problem + " model_layer=48"), says("47"));
   CHECK_THROWS_WITH(
       scenario_of("model=" + folder.write("gemma.json", R"({"model_type": "gemma4"})") +
-                  " tokens=4K"),
+                  " tokens=4K implementation=yunchang"),
       says("up to 256, not 8:4 heads of 512"));
 }
 

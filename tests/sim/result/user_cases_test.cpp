@@ -82,7 +82,9 @@ TEST_CASE("TransformerEngine 1552: keys and values of different sizes travel at 
 TEST_CASE("TransformerEngine 952: keeping every block makes memory grow with the ring") {
   const std::string text = "heads=8 kv_heads=8 head_dim=256 tokens=1M gpus=8 strategy=ring ";
   const Bytes gibibyte = mebibytes(1024);  // One block, and twice each of q and out.
-  const Bytes kept = predicted(text + "implementation=transformer-engine").forward.peak_memory;
+  const Bytes kept =
+      predicted(text + "implementation=transformer-engine implementation_version=2.8")
+          .forward.peak_memory;
   CHECK(kept > gibibyte * 3 / 2 + gibibyte * 8);
   // The inputs, two blocks, an fp32 sum and one partial output, and their log-sum-exps.
   CHECK(predicted(text).forward.peak_memory == gibibyte * 5 + mebibytes(8));

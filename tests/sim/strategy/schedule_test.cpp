@@ -96,14 +96,24 @@ std::string random_split_keys(const Offer& offer, Random& random) {
   const LayoutKind layout = offer.layouts.empty() ? LayoutKind::zigzag : pick(offer.layouts);
   std::string text = fmt::format(
       "strategy={} gpus={} ulysses={} inner_ring={} tensor_parallel={} layout={} heads=8 "
-      "head_dim=8 v_head_dim=16 gpus_per_node=2 ",
+      "gpus_per_node=2 ",
       name_of(offer.strategy), tensor * ulysses * ring, ulysses, inner, tensor, name_of(layout));
+  text += pick(std::array{"head_dim=16 v_head_dim=32 ", "head_dim=16 "});
   text += fmt::format("placement={} ", name_of(pick(all_of<Placement>())));
   text += fmt::format("kv_heads={} ", offer.repeats_kv_heads ? pick(std::array{1, 2, 4}) : 4);
   for (const char* key : {"chunk", "rank_tokens", "stages"}) {
     text += fmt::format("{}={} ", key, random.between(1, 6));
   }
   return text;
+}
+
+bool is_accepted(const std::string& text) {
+  try {
+    scenario_of(text);
+  } catch (const InputError&) {
+    return false;
+  }
+  return true;
 }
 
 Bytes forward_bytes(const std::string& text) {
@@ -117,13 +127,18 @@ TEST_CASE("every schedule computes each allowed pair once, without a race, leak 
   Random random(implementation.size());
   for (const Offer& offer : shipped_library(implementation)->offers) {
     for (const MaskKind kind : offer.masks) {
-      for (int trial = 0; trial < 8; ++trial) {
+      int accepted = 0;  // The library's refusals and its kernels rule out some of the draws.
+      for (int trial = 0; trial < 200 && accepted < 8; ++trial) {
         std::string text = fmt::format("implementation={} ", implementation);
         text += random_split_keys(offer, random);
         text += random_mask_keys(kind, random);
         CAPTURE(text);
+        if (!is_accepted(text)) continue;
         check_schedule(scenario_of(text));
+        ++accepted;
       }
+      CAPTURE(implementation, name_of(offer.strategy), name_of(kind));
+      REQUIRE(accepted > 0);
     }
   }
 }
