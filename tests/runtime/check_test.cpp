@@ -17,7 +17,7 @@ Value one_of(Random& random, const std::vector<Value>& values) {
 // Lengths are odd, and five tokens leave some shards empty. Nothing if the library refuses it.
 std::optional<Settings> draw_case(Random& random, std::string_view library, Strategy strategy,
                                   LayoutKind layout, MaskKind mask) {
-  for (int attempt = 0; attempt < 30; ++attempt) {
+  for (int attempt = 0; attempt < 300; ++attempt) {
     const Index tokens =
         mask == MaskKind::variable_block ? 401 : one_of<Index>(random, {5, 37, 101});
     const Index first = random.between(1, tokens - 2);
