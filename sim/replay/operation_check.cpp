@@ -6,7 +6,6 @@ namespace ringcast {
 namespace {
 
 constexpr double kLargestProduct = 1e20;
-constexpr Bytes kUneven{-1};  // Tells an all-to-all of messages from any collective.
 
 void require(bool holds, const char* rule) {
   if (!holds) throw InputError("{}", rule);
@@ -44,13 +43,13 @@ OperationCheck::OperationCheck(const Job& job, const Mask& mask, const Declarati
 
 void OperationCheck::start(int rank, Pass pass) {
   if (pass == Pass::forward) sizes_.clear();
-  calls_made_.clear();
   rank_ = rank;
   pass_ = pass;
 }
 
 void OperationCheck::complete(Operation& operation, const Section& section) {
-  operation_ = &operation;
+  require(static_cast<std::size_t>(pass_) < declarations_.phases.size(),
+          "is in a phase that the file does not declare");
   section_ = &section;
   require(std::max(operation.stream, operation.after.stream) < declarations_.streams.size(),
           "names a stream that the file does not declare");
@@ -66,10 +65,14 @@ void OperationCheck::complete(Operation& operation, const Section& section) {
 
 void OperationCheck::check(const Bind& bind) const {
   const Role role = bind.role;
-  if (role == Role::latent || role == Role::rope || role == Role::dlatent || role == Role::drope) {
+  const bool of_keys = is_of_keys(role);
+  for (const Run& run : bind.view.layout->runs()) {
+    require(run.last() < (of_keys ? mask_.spec().kv_tokens : mask_.spec().tokens),
+            "names a token past the end of the sequence");
+  }
+  if (is_latent(role)) {
     return require(bind.view.heads == 1 && bind.first_head == 0, "a latent has one head");
   }
-  const bool of_keys = role == Role::k || role == Role::v || role == Role::dk || role == Role::dv;
   const bool of_values =
       role == Role::v || role == Role::dv || role == Role::out || role == Role::dout;
   const Shape& shape = job_.shape;
@@ -77,10 +80,6 @@ void OperationCheck::check(const Bind& bind) const {
           "binds heads that the problem does not have");
   require(bind.view.dim == (of_values ? shape.v_head_dim : shape.head_dim),
           "dim must be the problem's head size");
-  for (const Run& run : bind.view.layout->runs()) {
-    require(run.last() < (of_keys ? job_.mask.kv_tokens : job_.mask.tokens),
-            "names a token past the end of the sequence");
-  }
 }
 
 void OperationCheck::check(Attention& attention) {
@@ -121,16 +120,16 @@ void OperationCheck::check_call(AttentionCall& call, const Partial& result, Pass
                                 by_head ? k.heads : 0, call.kernel}];
   if (work == nullptr) work = &work_.emplace_back(count(call));
   call.work = work;
-  pairs_.at(static_cast<std::size_t>(pass)) +=
-      static_cast<double>(work->pairs) * call.q.heads / (by_head ? k.heads : 1);
 }
 
 Work OperationCheck::count(const AttentionCall& call) const {
   const Runs queries = call.queries->runs();
   const Runs keys = call.keys->runs();
+  if (queries.empty() && keys.empty()) return {};
+  const Index stride = (queries.empty() ? keys : queries).front().stride;
+  check_call_tokens(queries, mask_.spec().tokens, stride);
+  check_call_tokens(keys, mask_.spec().kv_tokens, stride);
   if (queries.empty() || keys.empty()) return {};
-  check_call_tokens(queries, job_.mask.tokens, queries[0].stride);
-  check_call_tokens(keys, job_.mask.kv_tokens, queries[0].stride);
   return count_work(mask_, queries, keys, tiling_of(call.kernel, job_.mask, job_.shape),
                     {call.first_kv_head, call.first_kv_head + call.kv.k.heads});
 }
@@ -172,35 +171,19 @@ void OperationCheck::check_member(Group communicator) const {
   require(communicator.contains(rank_), "the rank is not in the communicator");
 }
 
-void OperationCheck::check_agreed(Group communicator, CollectiveKind kind, Bytes size) {
-  const std::tuple key(pass_, operation_->stream, communicator);
-  auto& calls = calls_[key];
-  const std::size_t index = calls_made_[key]++;
-  if (rank_ == communicator.first) calls.emplace_back(kind, size);
-  require(index < calls.size() && calls[index] == std::pair(kind, size),
-          "differs from what the communicator's first member issues at this point of the stream");
-}
-
-void OperationCheck::check(const Exchange& exchange) {
+void OperationCheck::check(const Exchange& exchange) const {
   check_member(exchange.communicator.ranks);
-  if (exchange.all_to_all) {
-    check_agreed(exchange.communicator.ranks, CollectiveKind::alltoall, kUneven);
-  } else {
-    require(!exchange.sends.empty() || !exchange.receives.empty(), "has no message");
-  }
-  for (const bool sends : {true, false}) {
-    for (const auto& [peer, region] :
-         section_->messages_in(sends ? exchange.sends : exchange.receives)) {
+  require(exchange.all_to_all || !exchange.sends.empty() || !exchange.receives.empty(),
+          "has no message");
+  for (const Range messages : {exchange.sends, exchange.receives}) {
+    for (const auto& [peer, region] : section_->messages_in(messages)) {
       require(peer != rank_ && exchange.communicator.ranks.contains(peer),
               "a peer must be another member of the communicator");
-      messages_[{pass_, operation_->stream, sends ? rank_ : peer, sends ? peer : rank_}]
-          .at(sends ? 0 : 1)
-          .push_back(region.size);
     }
   }
 }
 
-void OperationCheck::check(const Collective& collective) {
+void OperationCheck::check(const Collective& collective) const {
   check_member(collective.communicator.ranks);
   const std::int64_t members = collective.communicator.ranks.size;
   const Bytes element{size_of(collective.type)};
@@ -214,18 +197,19 @@ void OperationCheck::check(const Collective& collective) {
                   (element.value * (collective.kind == alltoall ? members : 1)) ==
               0,
           "each member's block must be a whole number of elements");
-  check_agreed(collective.communicator.ranks, collective.kind, input);
 }
 
 void OperationCheck::check(const Matmul& matmul) {
   require(matmul.flops().value <= kLargestProduct, "is too large");
   const auto holds = [&](Region operand, Index elements) {
-    return operand.size.value == 0 || operand.size.value == elements * size_of(matmul.type);
+    const int size = size_of(matmul.type);
+    return operand.size.value == 0 ||
+           (operand.size.value == elements * size && operand.offset.value % size == 0);
   };
   require(holds(matmul.left, matmul.rows * matmul.inner) &&
               holds(matmul.right, matmul.inner * matmul.columns) &&
               holds(matmul.product, matmul.rows * matmul.columns),
-          "each operand must have the size of its matrix");
+          "each operand must have the size of its matrix, and start at a whole element");
 }
 
 void OperationCheck::check(const Expand& expand) {
@@ -235,35 +219,11 @@ void OperationCheck::check(const Expand& expand) {
           "latent and rope must have one head, and rope must be narrower than a key");
   require(k.heads == v.heads && expand.first_kv_head + k.heads <= job_.shape.kv_heads,
           "k and v must have equal heads, which the problem has");
-  for (const View& view : {latent, rope, k, v}) check_holds(view, *expand.tokens);
-}
-
-void OperationCheck::check_messages() const {
-  for (const auto& [channel, sizes] : messages_) {
-    const auto& [pass, stream, from, to] = channel;
-    const auto& [sent, received] = sizes;
-    if (sent == received) continue;
-    const std::size_t index = std::ranges::mismatch(sent, received).in1 - sent.begin();
-    const auto size_in = [index](const std::vector<Bytes>& list) {
-      return index < list.size() ? fmt::format("{} bytes", list[index].value) : "nothing";
-    };
-    throw InputError(
-        "{} pass, stream {}, message {} from rank {} to rank {}: one sends {}, and the other "
-        "expects {}",
-        name_of(pass), stream, index, from, to, size_in(sent), size_in(received));
-  }
-}
-
-void OperationCheck::check_coverage() const {
-  const double wanted = mask_.pairs() * job_.shape.heads;
-  for (const Pass pass : {Pass::forward, Pass::backward}) {
-    const double expected =
-        static_cast<std::size_t>(pass) < declarations_.phases.size() ? wanted : 0;
-    const double found = pairs_.at(static_cast<std::size_t>(pass));
-    if (std::abs(found - expected) > 1e-11 * wanted) {
-      throw InputError("the {} pass computes {:.0f} pairs over all heads, and must compute {:.0f}",
-                       name_of(pass), found, expected);
-    }
+  require(k.dim == job_.shape.head_dim && v.dim == job_.shape.v_head_dim,
+          "dim must be the problem's head size");
+  for (const View& view : {latent, rope, k, v}) {
+    require(view.type == job_.shape.type, "latent, rope, k and v must have the problem's dtype");
+    check_holds(view, *expand.tokens);
   }
 }
 

@@ -9,8 +9,9 @@
 
 namespace ringcast {
 
-// What a strategy gets right by construction, and a file may not: that tensors agree in shape, hold
-// the tokens named, and that ranks agree. Each failure is an InputError without a place.
+// What a strategy gets right by construction, and a file may not: that the tensors of one operation
+// agree in shape and hold the tokens named. The verifier relies on that.
+// Each failure is an InputError without a place.
 class OperationCheck {
  public:
   // Counted work is added to `work`, which the operations then point into.
@@ -20,10 +21,6 @@ class OperationCheck {
   void start(int rank, Pass pass);
   // Also fills in what the file does not hold: a call's work and a release's size.
   void complete(Operation& operation, const Section& section);
-  // Once all ranks are in: each pass must compute as many pairs as the mask has, and each message
-  // must have both its ends.
-  void check_coverage() const;
-  void check_messages() const;
 
  private:
   void check(const Allocate& allocate) { sizes_[allocate.buffer] = allocate.size; }
@@ -36,8 +33,8 @@ class OperationCheck {
   void check(const Move& move);
   void check(const Permute& permute) const;
   void check(const Merge& merge);
-  void check(const Exchange& exchange);
-  void check(const Collective& collective);
+  void check(const Exchange& exchange) const;
+  void check(const Collective& collective) const;
   static void check(const Matmul& matmul);
   void check(const Expand& expand);
   void check(const Delay& /*delay*/) {}
@@ -45,7 +42,6 @@ class OperationCheck {
   void check_call(AttentionCall& call, const Partial& result, Pass pass);
   void check_holds(const View& view, const TokenSet& tokens);
   void check_member(Group communicator) const;
-  void check_agreed(Group communicator, CollectiveKind kind, Bytes size);
   [[nodiscard]] Work count(const AttentionCall& call) const;
 
   const Job& job_;
@@ -55,17 +51,10 @@ class OperationCheck {
   std::deque<Work>& work_;
   int rank_ = 0;
   Pass pass_ = Pass::forward;
-  const Operation* operation_ = nullptr;
   const Section* section_ = nullptr;
   std::map<BufferId, Bytes> sizes_;
   std::set<std::pair<const TokenSet*, const TokenSet*>> held_;
   std::map<std::tuple<const TokenSet*, const TokenSet*, int, int, Kernel>, const Work*> counted_;
-  std::array<double, 2> pairs_{};  // Over all heads, by pass.
-  // The collectives of each communicator and stream in turn, as its first member issued them.
-  std::map<std::tuple<Pass, Stream, Group>, std::vector<std::pair<CollectiveKind, Bytes>>> calls_;
-  std::map<std::tuple<Pass, Stream, Group>, std::size_t> calls_made_;
-  // From one rank to another: the sizes that were sent, and those that were received.
-  std::map<std::tuple<Pass, Stream, int, int>, std::array<std::vector<Bytes>, 2>> messages_;
 };
 
 }  // namespace ringcast

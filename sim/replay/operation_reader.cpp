@@ -190,6 +190,10 @@ void OperationReader::read(const Json& json, View& view) {
   fields.refuse_others();
   fields_ = outer;
   if (view.heads == 0 || view.dim == 0) throw InputError("heads and dim must be at least 1");
+  if (view.offset.value % size_of(view.type) != 0) {
+    throw InputError("offset = {}: must be a multiple of the {} bytes of {}", view.offset.value,
+                     size_of(view.type), name_of(view.type));
+  }
   if (view.layout->rows() > kBufferBytes / view.row_bytes().value) {
     throw InputError("is larger than the limit of {}", describe(Bytes{kBufferBytes}));
   }

@@ -5,7 +5,7 @@
 #include "sim/replay/operation_check.hpp"
 #include "sim/replay/operation_reader.hpp"
 #include "sim/replay/schedule_json.hpp"
-#include "sim/schedule/audit.hpp"
+#include "sim/schedule/verifier/verifier.hpp"
 #include "sim/support/files.hpp"
 #include "sim/support/limits.hpp"
 #include "sim/support/text.hpp"
@@ -42,8 +42,6 @@ class FileSchedule final : public Schedule {
     reader.read_tables(file);
     file.refuse_others();
     for (const Json& rank : ranks) read_rank(scenario.job, rank, reader, check);
-    check.check_coverage();
-    check.check_messages();
   }
 
   [[nodiscard]] int ranks() const override { return static_cast<int>(programs_.size()); }
@@ -168,7 +166,7 @@ void override_machine(Settings& settings, const Settings& overrides) {
 }  // namespace
 
 StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path& path,
-                              const Settings& overrides) {
+                              const Settings& overrides, Proof proof) {
   const Json json = parse_json(text, path.string());
   const auto at_file = [&] { return path.string(); };
   JsonFields file = read_at(at_file, [&] { return JsonFields(json); });
@@ -188,7 +186,8 @@ StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path
     }
     auto schedule =
         std::make_unique<FileSchedule>(stored.scenario, format, overrides.has("kernel"), file);
-    audit(*schedule);
+    proof == Proof::attention ? verify(*schedule, stored.scenario.job.shape)
+                              : verify_safety(*schedule);
     if (format == 1) schedule->upgrade(stored.scenario.job);
     stored.schedule = std::move(schedule);
   });

@@ -19,9 +19,12 @@ struct StoredSchedule {
   std::unique_ptr<Schedule> schedule;
 };
 
-// Trusts nothing in the file: it is checked and audited, and each call's work is counted afresh.
+// What the verifier must prove of a file. A run with numbers needs only that it is safe.
+enum class Proof : std::uint8_t { attention, safety };
+
+// Trusts nothing in the file: it is checked and verified, and each call's work is counted afresh.
 // `overrides` may change the machine and the kernel, but not the problem.
 StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path& path,
-                              const Settings& overrides = {});
+                              const Settings& overrides = {}, Proof proof = Proof::attention);
 
 }  // namespace ringcast

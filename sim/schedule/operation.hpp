@@ -87,6 +87,14 @@ constexpr auto names_of(Role /*tag*/) {
                    "drope");
 }
 constexpr bool is_input(Role role) { return role <= Role::dout; }
+constexpr bool is_gradient(Role role) { return role > Role::out; }  // Of an input.
+constexpr bool is_latent(Role role) {
+  return role == Role::latent || role == Role::rope || role == Role::dlatent || role == Role::drope;
+}
+// Whether its rows are keys, and not queries.
+constexpr bool is_of_keys(Role role) {
+  return role != Role::q && role != Role::dout && role != Role::out && role != Role::dq;
+}
 
 // Ties a view to the unsharded problem. An input is filled before its phase starts, and an output
 // is read when it has ended. Ranks that bind the same gradient hold parts of a sum.

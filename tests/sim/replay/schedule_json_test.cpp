@@ -94,11 +94,11 @@ TEST_CASE("A faulty schedule is refused with the place and the rule") {
   CHECK_THAT(with("attention", "keys", Json::parse(R"({"runs": [[0, 1024]]})")),
              says("does not hold"));
   CHECK_THAT(with("attention", "keys", Json::parse(R"({"runs": [[0, 1]]})")),
-             says("pairs over all heads"));
+             says("lacks key"));
   CHECK_THAT(with("exchange", "communicator", {1, 1, 1}), says("not in the communicator"));
   CHECK_THAT(with("wait", "after", {0, 0}), says("still in use"));
   CHECK_THAT(with("exchange", "sends", Json::array()),
-             says("from rank 0 to rank 1: one sends nothing"));
+             says("can deadlock"));
 }
 
 }  // namespace ringcast::test

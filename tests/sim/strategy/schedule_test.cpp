@@ -1,7 +1,7 @@
 #include "sim/result/prediction.hpp"
 #include "sim/result/simulation.hpp"
 #include "sim/scenario/libraries.hpp"
-#include "sim/schedule/audit.hpp"
+#include "sim/schedule/verifier/verifier.hpp"
 #include "tests/catch.hpp"
 #include "tests/sim/oracle.hpp"
 
@@ -56,7 +56,7 @@ class Coverage {
 
 void check_schedule(const Scenario& scenario) {
   const auto schedule = make_schedule(scenario.job, scenario.packs[0]);
-  audit(*schedule);
+  verify(*schedule, scenario.job.shape);
   std::array coverage{Coverage(scenario.job, schedule->mask()),
                       Coverage(scenario.job, schedule->mask())};
   for (int rank = 0; rank < schedule->ranks(); ++rank) {
