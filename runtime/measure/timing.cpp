@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <thread>
 
 #include "sim/support/csv.hpp"
 #include "sim/support/statistics.hpp"
@@ -14,6 +15,10 @@ constexpr Index kMostBarriers = 20;  // For each repeat.
 
 Index passes_in(Seconds time, Seconds each) {
   return std::max<Index>(1, std::llround(time / std::max(each, microseconds(1))));
+}
+
+Seconds rest_before(const Executable& executable, Pass pass) {
+  return executable.listing().rest.at(static_cast<std::size_t>(pass));
 }
 
 std::vector<double> sample_alone(Executable& executable, Pass pass, const TimingPlan& plan) {
@@ -51,6 +56,7 @@ std::vector<double> sample_together(Executable& executable, Pass pass, const Tim
   const auto slowest = [&] {
     // Ranks may be asleep at the first barrier, but none is at the second.
     world.barrier();
+    std::this_thread::sleep_for(rest_before(executable, pass));
     world.barrier();
     return world.most(time_once(executable, pass).count());
   };
@@ -103,8 +109,10 @@ Seconds time_once(Executable& executable, Pass pass, Index count) {
 }
 
 std::vector<double> sample_seconds(Executable& executable, Pass pass, const TimingPlan& plan) {
-  return executable.rig().world.size() == 1 ? sample_alone(executable, pass, plan)
-                                            : sample_together(executable, pass, plan);
+  const bool back_to_back =
+      executable.rig().world.size() == 1 && rest_before(executable, pass) == Seconds(0);
+  return back_to_back ? sample_alone(executable, pass, plan)
+                      : sample_together(executable, pass, plan);
 }
 
 JobTiming time_job(const Rig& rig, const Scenario& scenario, const TimingRequest& request) {
