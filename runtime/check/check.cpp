@@ -25,6 +25,18 @@ void require_inside(const Binding& binding, const WholeTensor& whole) {
   }
 }
 
+// The widths of the latent and of the rotary part, if the ranks bind them.
+std::optional<Latent> bound_latent(const Listing& listing, const Shape& shape, const World& world) {
+  std::array<double, 2> dims{};
+  for (const Binding& binding : listing.bindings) {
+    if (binding.role == Role::latent) dims[0] = binding.tensor.dim;
+    if (binding.role == Role::rope) dims[1] = binding.tensor.dim;
+  }
+  world.take_most(dims);
+  if (dims[0] == 0 || dims[1] == 0 || dims[1] >= shape.head_dim) return std::nullopt;
+  return Latent{static_cast<int>(dims[0]), static_cast<int>(dims[1])};
+}
+
 // Calls `visit(element of the binding, element of the whole tensor)`, skipping padding.
 template <class Visit>
 void for_each_element(const Binding& binding, const WholeTensor& whole, Visit visit) {
@@ -93,12 +105,12 @@ std::vector<OutputError> check(const Rig& rig, const Schedule& schedule, const S
   const World& world = rig.world;
   require_checkable(schedule.mask().spec(), shape);
   world.watchdog().note("drawing the inputs", true);
-  Problem reference(schedule.mask(), shape);
-  Problem result = reference;
   Listing listing;
+  // With no budget, even a small block-sparse problem is gathered in several rounds.
+  world.together([&] { listing = lower(schedule, world.rank(), Transfers::real, 0); });
+  Problem reference(schedule.mask(), shape, bound_latent(listing, shape, world));
+  Problem result = reference;
   world.together([&] {
-    // With no budget, even a small block-sparse problem is gathered in several rounds.
-    listing = lower(schedule, world.rank(), Transfers::real, 0);
     for (const Binding& binding : listing.bindings) require_inside(binding, result[binding.role]);
   });
   const bool has_gradients = world.most(listing.of(Pass::backward).empty() ? 0 : 1) > 0;
@@ -121,7 +133,7 @@ std::vector<OutputError> check(const Rig& rig, const Schedule& schedule, const S
   world.watchdog().note("the fp64 reference", true);
   reference.solve(world.rank(), world.size());
   std::vector<OutputError> errors;
-  for (const Role role : kOutputs) {
+  for (const Role role : reference.outputs()) {
     if (role != Role::out && !has_gradients) break;
     world.add_up(reference[role].values);
     world.add_up(result[role].values);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <mutex>
 
+#include "runtime/program/expansion.hpp"
 #include "sim/support/error.hpp"
 #include "sim/support/parallel.hpp"
 #include "sim/support/random.hpp"
@@ -109,21 +110,68 @@ void draw_input(WholeTensor& tensor, Role role) {
 
 }  // namespace
 
-Problem::Problem(const Mask& mask, const Shape& shape) : mask_(mask) {
+Problem::Problem(const Mask& mask, const Shape& shape, std::optional<Latent> latent)
+    : mask_(mask), latent_(latent) {
   using enum Role;
   for (const Role role : all_of<Role>()) {
-    const bool of_keys = role == k || role == v || role == dk || role == dv;
+    const bool of_keys = is_of_keys(role);
     const bool of_scores = role == q || role == k || role == dq || role == dk;
     WholeTensor& tensor = (*this)[role];
     tensor = {of_keys ? mask.spec().kv_tokens : mask.spec().tokens, shape.batch,
               of_keys ? shape.kv_heads : shape.heads,
               of_scores ? shape.head_dim : shape.v_head_dim};
+    if (is_latent(role)) {
+      const Latent widths = latent.value_or(Latent{});
+      tensor.heads = 1;
+      tensor.dim = role == rope || role == drope ? widths.rope_dim : widths.rank;
+    }
     tensor.values.resize(tensor.index(tensor.tokens, 0, 0));
     if (is_input(role)) draw_input(tensor, role);
   }
 }
 
+std::array<Role, 4> Problem::outputs() const {
+  return {Role::out, Role::dq, latent_ ? Role::dlatent : Role::dk,
+          latent_ ? Role::drope : Role::dv};
+}
+
 void Problem::solve(int share, int shares) {
+  if (latent_) expand(Pass::forward);
+  attend(share, shares);
+  if (latent_) expand(Pass::backward);
+}
+
+// Each head's key is [latent Wk, rope], and its value is latent Wv.
+void Problem::expand(Pass pass) {
+  Problem& self = *this;
+  const auto [rank, rope] = *latent_;
+  const int own = self[Role::k].dim - rope;
+  const int v_dim = self[Role::v].dim;
+  for (int head = 0; head < self[Role::k].heads; ++head) {
+    const std::vector<float> drawn = head_weights(head, rank, own + v_dim);
+    Doubles weights(rank, own + v_dim);
+    std::ranges::copy(drawn, weights.data());
+    const Doubles of_keys = weights.leftCols(own);
+    const Doubles of_values = weights.rightCols(v_dim);
+    for (int sequence = 0; sequence < self[Role::k].batch; ++sequence) {
+      const auto part = [&](Role role) {
+        return head_of(self[role], sequence, is_latent(role) ? 0 : head);
+      };
+      if (pass == Pass::forward) {
+        const Doubles latent = part(Role::latent);
+        part(Role::k).leftCols(own) = Doubles(latent * of_keys);
+        part(Role::k).rightCols(rope) = part(Role::rope);
+        part(Role::v) = Doubles(latent * of_values);
+      } else {
+        part(Role::dlatent) += Doubles(Doubles(part(Role::dk).leftCols(own)) * of_keys.transpose());
+        part(Role::dlatent) += Doubles(Doubles(part(Role::dv)) * of_values.transpose());
+        part(Role::drope) += part(Role::dk).rightCols(rope);
+      }
+    }
+  }
+}
+
+void Problem::attend(int share, int shares) {
   Problem& self = *this;
   const int heads = self[Role::q].heads;
   const int tasks = self[Role::q].batch * heads;

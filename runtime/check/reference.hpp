@@ -5,11 +5,9 @@
 #include <array>
 #include <vector>
 
-#include "sim/schedule/operation.hpp"
+#include "sim/strategy/job.hpp"
 
 namespace ringcast::runtime {
-
-inline constexpr std::array kOutputs{Role::out, Role::dq, Role::dk, Role::dv};
 
 // [tokens][batch][heads][dim] of the unsharded problem.
 struct WholeTensor {
@@ -24,10 +22,13 @@ struct WholeTensor {
   }
 };
 
-// All eight tensors: seeded inputs that the shape's type holds exactly, and outputs of zeros.
+// All tensors: seeded inputs that the shape's type holds exactly, and outputs of zeros. With a
+// `latent`, that and the rotary part are the inputs, and K and V are made from them.
 class Problem {
  public:
-  Problem(const Mask& mask, const Shape& shape);
+  Problem(const Mask& mask, const Shape& shape, std::optional<Latent> latent = {});
+
+  [[nodiscard]] std::array<Role, 4> outputs() const;
 
   [[nodiscard]] WholeTensor& operator[](Role role) {
     return tensors_.at(static_cast<std::size_t>(role));
@@ -40,7 +41,11 @@ class Problem {
   void solve(int share, int shares);
 
  private:
+  void attend(int share, int shares);
+  void expand(Pass pass);
+
   const Mask& mask_;
+  std::optional<Latent> latent_;
   std::array<WholeTensor, names_of(Role{}).size()> tensors_;
 };
 

@@ -39,11 +39,13 @@ struct Verdict {
 
 class CheckReport {
  public:
-  void add(const std::string& name, const Job& job, Json scenario, const Verdict& verdict) {
+  void add(const Case& done, const Verdict& verdict) {
+    const Job& job = done.scenario.job;
+    const bool is_stored = done.stored != nullptr;
     const int gpus = job.split.gpus();
-    cli::Row row{name, std::string(name_of(job.mask.kind)),
-                 std::string(gpus > 1 ? name_of(job.split.strategy) : ""), verdict.text(),
-                 std::to_string(gpus)};
+    cli::Row row{done.name, std::string(name_of(job.mask.kind)),
+                 std::string(gpus > 1 && !is_stored ? name_of(job.split.strategy) : ""),
+                 verdict.text(), std::to_string(gpus)};
     Json errors = Json::object();
     for (const OutputError& error : verdict.worst) {
       row.push_back(fmt::format("{:.1e}", error.whole));
@@ -52,7 +54,7 @@ class CheckReport {
     }
     row.resize(rows_.front().size());
     rows_.push_back(row);
-    cases_.push_back({{"scenario", std::move(scenario)},
+    cases_.push_back({{"scenario", to_json(done.scenario)},
                       {"passed", verdict.passed()},
                       {"result", verdict.text()},
                       {"errors", errors}});
@@ -80,22 +82,30 @@ class CheckReport {
   std::size_t passed_ = 0;
 };
 
-Case stored_case(const cli::Arguments& arguments, const World& world) {
-  if (arguments.has("cases")) throw InputError("give --schedule or --cases, not both");
-  const std::string& path = arguments.value("schedule");
-  StoredSchedule stored = parse_schedule(read_text(path), path, arguments.settings());
+// The verifier proves only that it is safe to run, so that the numbers give a verdict of their own.
+Case stored_case(const std::string& path, const cli::Arguments& arguments, const World& world) {
+  StoredSchedule stored =
+      parse_schedule(read_text(path), path, arguments.settings(), Proof::safety);
   Settings keys;
   keys.set("gpus", std::to_string(stored.schedule->ranks()), path);
   settle_gpus(keys, world);
   stored.scenario.packs.resize(1);
   require_checkable(stored.scenario.job.mask, stored.scenario.job.shape);
-  return {.scenario = stored.scenario, .stored = std::move(stored.schedule)};
+  return {.name = std::filesystem::path(path).filename().string(),
+          .scenario = stored.scenario,
+          .stored = std::move(stored.schedule)};
 }
 
 Reply run_check(const cli::Arguments& arguments, const World& world) {
   std::vector<Case> cases;
   world.together([&] {
-    if (arguments.has("schedule")) return cases.push_back(stored_case(arguments, world));
+    if (arguments.has("schedule")) {
+      if (arguments.has("cases")) throw InputError("give --schedule or --cases, not both");
+      for (const std::string& path : arguments.values("schedule")) {
+        cases.push_back(stored_case(path, arguments, world));
+      }
+      return;
+    }
     cases = read_cases(arguments, [&](Settings& keys) {
       settle_gpus(keys, world);
       if (!keys.has("samples")) put(keys, "samples", 1);
@@ -116,7 +126,7 @@ Reply run_check(const cli::Arguments& arguments, const World& world) {
         verdict.include(check(rig, *schedule, job.shape));
       }
     });
-    report.add(each.name, job, to_json(each.scenario), verdict);
+    report.add(each, verdict);
     if (world.rank() == 0) show_case_done(each, cases, verdict.text());
   }
   return report.reply(arguments.has("json"), device->hardware());
@@ -129,7 +139,10 @@ RankCommand check_command() {
           "Runs a schedule, and compares its output and gradients with an fp64 reference.",
           {cli::scenario_file(),
            cases_option(),
-           {"--schedule", "run a stored schedule instead", "SCHEDULE.json"}},
+           {.flags = "--schedule",
+            .help = "run stored schedules instead",
+            .value_name = "SCHEDULE.json",
+            .repeats = true}},
           run_check};
 }
 

@@ -127,6 +127,7 @@ class CpuDevice final : public Device {
   }
   void poison(std::byte* memory, Bytes size) override { std::memset(memory, 0xff, size.value); }
 
+  void use_streams(std::span<const StreamSpec> /*take_turns_at_random*/) override {}
   void prepare(std::span<const FusedAttention* const> /*calls*/) override {}
   Bytes workspace(const FusedAttention& /*call*/) override { return {}; }
   void connect(Channel channel, const Peers& /*peers*/) override {

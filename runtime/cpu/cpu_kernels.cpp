@@ -242,13 +242,16 @@ void run_on_cpu(const FusedAttention& call, const Addresses& at) {
 }
 
 void run_on_cpu(const Gemm& gemm, const Addresses& at) {
+  if (gemm.rows * gemm.columns == 0 || gemm.inner == 0) return;
   const auto matrix = [&](Address address, Index columns) {
-    return HostLines({address, DataType::bf16, 1, 1, static_cast<int>(columns)}, at);
+    return HostLines({address, gemm.type, 1, 1, static_cast<int>(columns)}, at);
   };
-  const auto& [rows, inner, columns, left, right, product] = gemm;
-  if (inner == 0) return;
-  matrix(product, columns)
-      .store(matrix(left, inner).load(0, rows) * matrix(right, columns).load(0, inner), 0);
+  Matrix right = gemm.transposed ? matrix(gemm.right, gemm.inner).load(0, gemm.columns)
+                                 : matrix(gemm.right, gemm.columns).load(0, gemm.inner);
+  if (gemm.transposed) right.transposeInPlace();
+  Matrix product = matrix(gemm.left, gemm.inner).load(0, gemm.rows) * right;
+  if (gemm.adds) product += matrix(gemm.product, gemm.columns).load(0, gemm.rows);
+  matrix(gemm.product, gemm.columns).store(product, 0);
 }
 
 void run_on_cpu(const PlainCopy& copy, const Addresses& at) {

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "runtime/device/primitive.hpp"
+#include "sim/schedule/declarations.hpp"
 
 namespace ringcast::runtime {
 
@@ -73,6 +74,8 @@ class Device : public Pinned {
   virtual void read(std::span<std::byte> to, const std::byte* from) = 0;
   virtual void poison(std::byte* memory, Bytes size) = 0;  // With NaNs of every type.
 
+  // Gives the streams these priorities from now on. The device must be idle.
+  virtual void use_streams(std::span<const StreamSpec> streams) = 0;
   // Compiles kernels ahead of their use, several at a time.
   virtual void prepare(std::span<const FusedAttention* const> calls) = 0;
   virtual Bytes workspace(const FusedAttention& call) = 0;

@@ -159,7 +159,7 @@ struct GroupCall {
   Bytes block;  // The smaller of the input and the output.
 };
 
-// In bf16, by rows.
+// All three matrices are stored by rows.
 struct Gemm {
   Index rows;
   Index inner;
@@ -167,6 +167,9 @@ struct Gemm {
   Address left;
   Address right;
   Address product;
+  DataType type = DataType::bf16;
+  bool transposed = false;  // `right` is stored as [columns][inner].
+  bool adds = false;        // To what `product` holds.
 };
 
 // The driver's own copy, which ours are compared with.

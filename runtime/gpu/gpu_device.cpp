@@ -1,7 +1,6 @@
 #include "runtime/gpu/gpu_device.hpp"
 
 #include "runtime/gpu/nccl.hpp"
-#include "sim/strategy/part.hpp"
 #include "sim/support/error.hpp"
 
 namespace ringcast::runtime {
@@ -48,8 +47,11 @@ class GpuEvent final : public Event {
   Owned<cudaEvent_t> event_;
 };
 
-// Transfers get the higher priority, so that they start beside a running kernel.
-Streams new_streams() {
+cudaDataType cuda_type(DataType type) {
+  return type == DataType::bf16 ? CUDA_R_16BF : type == DataType::fp16 ? CUDA_R_16F : CUDA_R_32F;
+}
+
+Streams new_streams(bool high_priority) {
   int low = 0;
   int high = 0;
   check_call(cudaDeviceGetStreamPriorityRange(&low, &high), "cudaDeviceGetStreamPriorityRange");
@@ -59,7 +61,7 @@ Streams new_streams() {
         "cudaStreamCreate",
         [&](cudaStream_t* made) {
           return cudaStreamCreateWithPriority(made, cudaStreamNonBlocking,
-                                              stream > kSecondStream ? high : low);
+                                              high_priority ? high : low);
         },
         cudaStreamDestroy);
   }
@@ -92,10 +94,7 @@ Hardware describe_gpu(const cudaDeviceProp& gpu, bool shared) {
 class GpuDevice final : public Device {
  public:
   GpuDevice(const World& world, int gpu, Hardware hardware)
-      : hardware_(std::move(hardware)),
-        streams_(new_streams()),
-        attention_(gpu),
-        nccl_(world, hardware_.shared) {}
+      : hardware_(std::move(hardware)), attention_(gpu), nccl_(world, hardware_.shared) {}
 
   [[nodiscard]] const Hardware& hardware() const override { return hardware_; }
 
@@ -109,6 +108,12 @@ class GpuDevice final : public Device {
     check_call(cudaStreamSynchronize(nullptr), "cudaStreamSynchronize");
   }
 
+  void use_streams(std::span<const StreamSpec> streams) override {
+    for (std::size_t stream = 0; stream < kStreams; ++stream) {
+      const bool is_high = stream < streams.size() && streams[stream].high_priority;
+      streams_.at(stream) = (is_high ? high_streams_ : normal_streams_).at(stream);
+    }
+  }
   void prepare(std::span<const FusedAttention* const> calls) override { attention_.prepare(calls); }
   Bytes workspace(const FusedAttention& call) override { return attention_.workspace(call); }
   void connect(Channel channel, const Peers& peers) override {
@@ -172,16 +177,18 @@ class GpuDevice final : public Device {
   GpuLaunch bound(const Gemm& gemm, const Addresses& at) {
     if (!cublas_) cublas_ = create<cublasHandle_t>("cublasCreate", cublasCreate, cublasDestroy);
     return [gemm, &at, handle = cublas_](cudaStream_t stream) {
-      const auto& [rows, inner, columns, left, right, product] = gemm;
-      if (inner == 0) return;
+      const auto& [rows, inner, columns, left, right, product, type, transposed, adds] = gemm;
+      if (rows * columns == 0 || inner == 0) return;
       const float one = 1;
-      const float zero = 0;
+      const float kept = adds ? 1 : 0;
+      const cudaDataType element = cuda_type(type);
       check_call(cublasSetStream(handle.get(), stream), "cublasSetStream");
-      check_call(cublasGemmEx_64(handle.get(), CUBLAS_OP_N, CUBLAS_OP_N, columns, rows, inner, &one,
-                                 at(right), CUDA_R_16BF, columns, at(left), CUDA_R_16BF, inner,
-                                 &zero, at(product), CUDA_R_16BF, columns, CUBLAS_COMPUTE_32F,
-                                 CUBLAS_GEMM_DEFAULT),
-                 "cublasGemmEx");
+      check_call(
+          cublasGemmEx_64(handle.get(), transposed ? CUBLAS_OP_T : CUBLAS_OP_N, CUBLAS_OP_N,
+                          columns, rows, inner, &one, at(right), element,
+                          transposed ? inner : columns, at(left), element, inner, &kept,
+                          at(product), element, columns, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+          "cublasGemmEx");
     };
   }
   static GpuLaunch bound(const PlainCopy& copy, const Addresses& at) {
@@ -201,7 +208,10 @@ class GpuDevice final : public Device {
   }
 
   Hardware hardware_;
-  Streams streams_;
+  // A stream's priority is fixed when it is created, so each number has one of each kind.
+  Streams normal_streams_ = new_streams(false);
+  Streams high_streams_ = new_streams(true);
+  Streams streams_ = normal_streams_;
   Tables tables_;
   CudnnAttention attention_;
   NcclChannels nccl_;

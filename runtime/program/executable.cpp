@@ -34,6 +34,7 @@ Executable::Executable(const Rig& rig, Listing listing)
     : rig_(rig), listing_(std::move(listing)), joint_(rig.device->event(false)) {
   const World& world = rig_.world;
   world.watchdog().note("building kernels", true);
+  rig_.device->use_streams(listing_.streams);
   world.together([&] {
     allocate();
     bind();
@@ -45,7 +46,13 @@ Executable::Executable(const Rig& rig, Listing listing)
   // transfer that is waiting for a peer, that is a deadlock.
   for (const Pass pass : kPasses) issue(pass, false, {});
   finish();
+  reset_memory();
+}
+
+void Executable::reset_memory() {
   rig_.device->poison(memory_.get(), reserved_);
+  for (const auto& [address, bytes] : listing_.constants)
+    rig_.device->write(pointer(address), bytes);
 }
 
 void Executable::allocate() {
@@ -60,10 +67,10 @@ void Executable::allocate() {
   for (const Pass pass : kPasses) order_reuse(listing_.of(pass), listing_.blocks, arena);
   reserved_ = arena.size;
   memory_ = device.allocate(reserved_);
-  device.poison(memory_.get(), reserved_);
   std::vector<std::byte*> blocks;
   for (const Bytes offset : arena.offsets) blocks.push_back(memory_.get() + offset.value);
   addresses_ = Addresses(std::move(blocks));
+  reset_memory();
 }
 
 void Executable::bind() {

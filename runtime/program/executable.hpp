@@ -44,6 +44,7 @@ class Executable {
   using Marker = std::function<void(Stream)>;
 
   void allocate();
+  void reset_memory();
   void bind();
   void connect();
   void issue(Pass pass, bool with_transfers, const Marker& mark);

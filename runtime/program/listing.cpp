@@ -1,6 +1,16 @@
 #include "runtime/program/listing.hpp"
 
+#include "runtime/cpu/elements.hpp"
+
 namespace ringcast::runtime {
+
+Address Listing::add_constant(std::span<const float> values, DataType type) {
+  std::vector<std::byte> bytes(values.size() * size_of(type));
+  store_elements(values, type, bytes.data());
+  const Address address = add_block({{std::ssize(bytes)}, {}});
+  constants.push_back({address, std::move(bytes)});
+  return address;
+}
 
 std::vector<const FusedAttention*> Listing::attention_calls() const {
   std::vector<const FusedAttention*> calls;

@@ -8,6 +8,7 @@
 #include "runtime/device/primitive.hpp"
 #include "sim/costs/cudnn_call.hpp"
 #include "sim/schedule/schedule.hpp"
+#include "sim/strategy/streams.hpp"
 
 namespace ringcast::runtime {
 
@@ -38,11 +39,20 @@ struct Binding {
   int first_head;
 };
 
+// Memory with the same contents in every run, such as weights.
+struct Constant {
+  Address address;
+  std::vector<std::byte> bytes;
+};
+
 struct Listing {
+  std::vector<StreamSpec> streams = attention_streams(true);
+  std::array<Seconds, 2> rest{};  // For which the GPU is idle before each timed pass.
   std::array<std::vector<Instruction>, 2> passes;
   Index backward_start = kForever;
   std::vector<Block> blocks;
   std::vector<Binding> bindings;
+  std::vector<Constant> constants;
   std::vector<FillNoise> noise;  // What a timing must fill: the inputs, and rehearsed arrivals.
 
   [[nodiscard]] std::vector<Instruction>& of(Pass pass) {
@@ -62,6 +72,8 @@ struct Listing {
         {address, type, size.value / size_of(type), static_cast<std::uint32_t>(address.block)});
     return address;
   }
+  // A block that lasts, and is not counted as the job's memory.
+  Address add_constant(std::span<const float> values, DataType type);
 
   [[nodiscard]] std::vector<const FusedAttention*> attention_calls() const;
 };

@@ -1,6 +1,7 @@
 #include <map>
 #include <numeric>
 
+#include "runtime/program/expansion.hpp"
 #include "runtime/program/listing.hpp"
 #include "runtime/program/row_set.hpp"
 #include "sim/support/error.hpp"
@@ -13,6 +14,8 @@ constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 // Rehearsed messages start at different places in the noise, so that Q, K and V differ.
 constexpr int kNoiseStarts = 64;
 constexpr Bytes kNoiseSpacing{4096};
+// Of a product that is reduced as it is made, only this much exists at a time.
+constexpr Index kPanelElements = Index{1} << 27;
 
 RowMap matching_rows(const TokenSet& tokens, const View& from, const View& to) {
   const Runs targets = locate(tokens, *to.layout);
@@ -64,6 +67,9 @@ class Lowering {
   }
 
   Listing run() && {
+    const Declarations& declarations = schedule_.declarations();
+    listing_.streams = declarations.streams;
+    std::ranges::transform(declarations.phases, listing_.rest.begin(), &Phase::rest);
     Program program(schedule_, rank_);
     lower_pass(Pass::forward, program.whole_phase());
     listing_.backward_start = now_;
@@ -100,8 +106,18 @@ class Lowering {
   }
   void operator()(const Wait& /*wait*/) { current_.label = "wait"; }
   void operator()(const Delay& delay) { emit("delay", Occupy{1, delay.time}); }
-  void operator()(const Expand& /*expand*/) {
-    throw InputError("a latent payload cannot be executed");
+  void operator()(const Expand& expand) {
+    const auto& [latent, rope] = expand.latent;
+    const auto [weights, is_new] =
+        weights_.try_emplace({expand.first_kv_head, expand.kv.k.heads, latent.dim, rope.dim});
+    if (is_new) weights->second = add_weights(expand, listing_);
+    const auto rows = [&](const View& view) {
+      return TokenRows{tensor(view), locate(*expand.tokens, *view.layout)};
+    };
+    current_.label = expand.backward ? "expand backward" : "expand";
+    current_.primitives = lower_expansion({rows(latent), rows(rope), rows(expand.kv.k),
+                                           rows(expand.kv.v), weights->second, expand.backward,
+                                           [this](Bytes size) { return scratch(size); }});
   }
 
   void operator()(const Attention& attention) {
@@ -152,14 +168,25 @@ class Lowering {
                             tensor(merge.sum.lse),
                             matching_rows(*merge.tokens, merge.part.out, merge.sum.out)});
   }
-  void operator()(const Matmul& size) {
+  void operator()(const Matmul& matmul) {
+    const Bytes element{size_of(matmul.type)};
     const auto matrix = [&](Region given, Index elements) {
-      return given.size.value > 0 ? address(given) : scratch({elements * size_of(size.type)});
+      if (given.size.value > 0) return address(given);
+      const Address made = scratch(element * elements);
+      listing_.blocks[made.block].life = {};  // It stands in for memory outside the schedule.
+      return made;
     };
-    emit("matmul",
-         Gemm{size.rows, size.inner, size.columns, matrix(size.left, size.rows * size.inner),
-              matrix(size.right, size.inner * size.columns),
-              matrix(size.product, size.rows * size.columns)});
+    const Index panel =
+        matmul.reduces_product
+            ? std::min(matmul.rows, 1 + kPanelElements / std::max<Index>(matmul.columns, 1))
+            : matmul.rows;
+    const Address left = matrix(matmul.left, matmul.rows * matmul.inner);
+    const Address right = matrix(matmul.right, matmul.inner * matmul.columns);
+    const Address product = matrix(matmul.product, panel * matmul.columns);
+    for (Index row = 0; row < matmul.rows; row += panel) {
+      emit("matmul", Gemm{std::min(panel, matmul.rows - row), matmul.inner, matmul.columns,
+                          left + element * row * matmul.inner, right, product, matmul.type});
+    }
   }
 
   void operator()(const Exchange& exchange) {
@@ -285,6 +312,7 @@ class Lowering {
   Index now_ = 0;
   std::map<BufferId, int> live_;
   std::set<int> kept_;
+  std::map<std::array<int, 4>, ExpansionWeights> weights_;  // By their heads and widths.
   std::optional<Address> noise_;
   int messages_ = 0;
 };

@@ -201,6 +201,8 @@ void OperationCheck::check(const Collective& collective) const {
 
 void OperationCheck::check(const Matmul& matmul) {
   require(matmul.flops().value <= kLargestProduct, "is too large");
+  require(!matmul.reduces_product || matmul.product.size.value == 0,
+          "a product that is reduced is never written, and must have no region");
   const auto holds = [&](Region operand, Index elements) {
     const int size = size_of(matmul.type);
     return operand.size.value == 0 ||

@@ -134,7 +134,7 @@ void OperationReader::read(const Json& json, Field& field) {
     read(parts[0], field.stream);
     read(parts[1], field.count);
   } else if constexpr (std::is_same_v<Field, Stream>) {
-    field = static_cast<Field>(whole_number(json, 0, kStreams - 1));  // Launches too.
+    field = static_cast<Field>(whole_number(json, 0, kStreams - 1));
   } else if constexpr (std::is_same_v<Field, std::int16_t>) {
     field = static_cast<Field>(whole_number(json, 0, std::max(limits::kHeads, limits::kHeadDim)));
   } else {
@@ -293,7 +293,10 @@ Operation& OperationReader::read_operation(const Json& json, Section& section) {
   if (operation.is_on_stream()) {
     optional("stream", operation.stream);
     optional("after", operation.after);
-    optional("launches", operation.launches);
+    if (const Json* launches = fields.find("launches")) {
+      operation.launches = static_cast<std::uint8_t>(read_at(
+          [] { return "launches"; }, [&] { return whole_number(*launches, 0, UINT8_MAX); }));
+    }
     optional("efficiency", operation.efficiency);
   }
   std::visit([&](auto& action) { visit_fields(*this, action); }, operation.action);
