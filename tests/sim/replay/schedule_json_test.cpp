@@ -4,7 +4,7 @@
 
 #include "sim/result/prediction.hpp"
 #include "tests/catch.hpp"
-#include "tests/helpers.hpp"
+#include "tests/offered_cases.hpp"
 
 namespace ringcast::test {
 namespace {
@@ -21,7 +21,31 @@ Json& first_stored(Json& file, std::string_view name) {
                        [&](const Json& operation) { return operation["op"] == name; });
 }
 
+// Reading the file runs the verifier.
+void check_replay(const Settings& settings) {
+  const Scenario scenario = resolve(settings);
+  const Prediction direct = predict(scenario);
+  const std::string file =
+      schedule_json(scenario, *make_schedule(scenario.job, scenario.packs.front()));
+  CHECK_THAT(file, !says("implementation") && !says("strategy"));
+  const StoredSchedule stored = parse_schedule(file, "s.json");
+  const Prediction replayed = predict(stored.scenario, *stored.schedule);
+  CHECK_THAT(replayed.forward.time.count(), near(direct.forward.time.count()));
+  CHECK_THAT(replayed.total.time.count(), near(direct.total.time.count()));
+  CHECK(replayed.total.peak_memory == direct.total.peak_memory);
+  CHECK(replayed.total.sent == direct.total.sent);
+  CHECK(replayed.pairs_per_rank == direct.pairs_per_rank);
+  CHECK((schedule_json(stored.scenario, *stored.schedule) == file));
+}
+
 }  // namespace
+
+TEST_CASE("Every library's schedules are verified, and replay to what predict says") {
+  for (const Settings& settings : offered_cases(2)) {
+    INFO(keys_text(settings));
+    CHECK_NOTHROW(check_replay(settings));
+  }
+}
 
 TEST_CASE("A stored schedule replays to the same prediction, and is stored again unchanged") {
   const std::string text =
@@ -42,16 +66,7 @@ TEST_CASE("A stored schedule replays to the same prediction, and is stored again
           "model=deepseek-v2-lite kv_heads=4 mla_payload=latent strategy=allgather",
           "model=deepseek-v2-lite kv_heads=4 mla_payload=latent strategy=magi chunk=256");
   INFO(text);
-  const Prediction direct = predict(scenario_of(text));
-  const std::string file = stored_text(text);
-  CHECK_THAT(file, !says("implementation") && !says("strategy"));
-  const StoredSchedule stored = parse_schedule(file, "s.json");
-  const Prediction replayed = predict(stored.scenario, *stored.schedule);
-  CHECK_THAT(replayed.total.time.count(), near(direct.total.time.count()));
-  CHECK(replayed.total.peak_memory == direct.total.peak_memory);
-  CHECK(replayed.total.sent == direct.total.sent);
-  CHECK(replayed.pairs_per_rank == direct.pairs_per_rank);
-  CHECK((schedule_json(stored.scenario, *stored.schedule) == file));
+  check_replay(keys(text));
 }
 
 TEST_CASE("A replay may change the machine, but not the problem") {
@@ -93,12 +108,10 @@ TEST_CASE("A faulty schedule is refused with the place and the rule") {
   CHECK_THAT(with("attention", "after", {5, 1}), says("not yet issued"));
   CHECK_THAT(with("attention", "keys", Json::parse(R"({"runs": [[0, 1024]]})")),
              says("does not hold"));
-  CHECK_THAT(with("attention", "keys", Json::parse(R"({"runs": [[0, 1]]})")),
-             says("lacks key"));
+  CHECK_THAT(with("attention", "keys", Json::parse(R"({"runs": [[0, 1]]})")), says("lacks key"));
   CHECK_THAT(with("exchange", "communicator", {1, 1, 1}), says("not in the communicator"));
   CHECK_THAT(with("wait", "after", {0, 0}), says("still in use"));
-  CHECK_THAT(with("exchange", "sends", Json::array()),
-             says("can deadlock"));
+  CHECK_THAT(with("exchange", "sends", Json::array()), says("can deadlock"));
 }
 
 }  // namespace ringcast::test
