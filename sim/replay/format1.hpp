@@ -4,9 +4,12 @@
 
 #include <vector>
 
-#include "sim/strategy/job.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace ringcast {
+
+// With the library whose costs the operations take.
+Scenario resolve_format1(Settings settings);
 
 Declarations format1_declarations(const Job& job);
 
