@@ -121,7 +121,7 @@ Problem::Problem(const Mask& mask, const Shape& shape, std::optional<Latent> lat
               of_keys ? shape.kv_heads : shape.heads,
               of_scores ? shape.head_dim : shape.v_head_dim};
     if (is_latent(role)) {
-      const Latent widths = latent.value_or(Latent{});
+      const Latent widths = latent_.value_or(Latent{});
       tensor.heads = 1;
       tensor.dim = role == rope || role == drope ? widths.rope_dim : widths.rank;
     }

@@ -25,6 +25,11 @@ class Upgrade {
       follows_transfer_ = operation.is_transfer();
     add_costs(operation);
     into.push_back(operation);
+    // A product stood for a linear layer's gradient, with the sum over tokens that is its bias's.
+    if (const auto* matmul = std::get_if<Matmul>(&operation.action)) {
+      into.emplace_back(operation.stream, Ticket{}, Matmul{1, matmul->inner, matmul->columns});
+      ++issued_.at(operation.stream);
+    }
     counts_.at(operation.stream).push_back(++issued_.at(operation.stream));
   }
 
@@ -56,7 +61,7 @@ class Upgrade {
   LibraryCosts costs_;
   bool follows_transfer_ = false;
   std::array<std::uint32_t, kStreams> issued_{};
-  // Delays move later operations along their stream. This is each stored one's new count.
+  // Added operations move later operations along their stream. This is each stored one's new count.
   std::array<std::vector<std::uint32_t>, kStreams> counts_;
 };
 

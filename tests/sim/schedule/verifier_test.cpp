@@ -6,7 +6,7 @@
 namespace ringcast::test {
 namespace {
 
-const std::string kSmallRing = "gpus=2 heads=4 kv_heads=2 head_dim=16 tokens=16 strategy=ring ";
+const std::string kTinyRing = "gpus=2 heads=4 kv_heads=2 head_dim=16 tokens=16 strategy=ring ";
 
 // The `skipped + 1`th operation of that name.
 Json& find_operation(Json& file, int rank, const char* phase, std::string_view name,
@@ -45,7 +45,7 @@ std::string message_on(int stream, const char* side, int peer, int bytes = 0) {
 
 TEST_CASE("The verifier refuses the right number of wrong pairs") {
   // Both ranks attend to their own block twice, and never to the other's.
-  CHECK_THAT(verdict_after(kSmallRing + "mask=full",
+  CHECK_THAT(verdict_after(kTinyRing + "mask=full",
                            [](Json& file) {
                              for (const int rank : {0, 1}) {
                                for (const char* field : {"k", "v", "keys"}) {
@@ -60,7 +60,7 @@ TEST_CASE("The verifier refuses the right number of wrong pairs") {
 
 TEST_CASE("The verifier names a wrong operand of a kernel") {
   const auto swapped = [](const char* phase, const char* name, const char* a, const char* b) {
-    return verdict_after(kSmallRing, [&](Json& file) {
+    return verdict_after(kTinyRing, [&](Json& file) {
       Json& operation = find_operation(file, 1, phase, name);
       std::swap(operation[a], operation[b]);
     });
@@ -70,21 +70,21 @@ TEST_CASE("The verifier names a wrong operand of a kernel") {
   CHECK_THAT(swapped("backward", "attention_backward", "out", "dout"),
              says("rank 1, backward operation") && says("must hold dout"));
   CHECK_THAT(swapped("backward", "attention_backward", "dk", "dv"), says("the sum of head 0 of d"));
-  CHECK_THAT(verdict_after(kSmallRing,
+  CHECK_THAT(verdict_after(kTinyRing,
                            [](Json& file) {
                              find_operation(file, 0, "forward", "bind", 1)["view"]["tokens"] =
                                  find_operation(file, 1, "forward", "bind", 1)["view"]["tokens"];
                            }),
              says("in the row of token 0, holds token 4"));
   CHECK_THAT(verdict_after(
-                 kSmallRing + "gpus=4 tensor_parallel=2",
+                 kTinyRing + "gpus=4 tensor_parallel=2",
                  [](Json& file) { find_operation(file, 0, "forward", "bind")["first_head"] = 2; }),
              says("pairs head 2 of q with head 0 of k, and must pair it with head 1"));
 }
 
 TEST_CASE("The verifier counts each part of a gradient once") {
   const auto with_first_sum = [](const std::function<void(Json&, Json&)>& edit) {
-    return verdict_after(kSmallRing + "mask=full", [&](Json& file) {
+    return verdict_after(kTinyRing + "mask=full", [&](Json& file) {
       Json& operations = file["ranks"][0]["backward"];
       edit(operations, *std::ranges::find_if(operations, [](const Json& operation) {
              return operation.contains("add");
@@ -95,7 +95,7 @@ TEST_CASE("The verifier counts each part of a gradient once") {
              says("token 0, head 0 of dq") && says("lacks key 0"));
   CHECK_THAT(with_first_sum([](Json& all, Json& sum) { repeat_operation(all, &sum - &all[0]); }),
              says("of dq") && says("has key 4 twice"));
-  CHECK_THAT(verdict_after(kSmallRing,
+  CHECK_THAT(verdict_after(kTinyRing,
                            [](Json& file) {
                              Json& all = file["ranks"][1]["backward"];
                              all.push_back(Json(all.back()));
@@ -104,7 +104,7 @@ TEST_CASE("The verifier counts each part of a gradient once") {
 }
 
 TEST_CASE("The backward kernel must be given the final lse") {
-  CHECK_THAT(verdict_after(kSmallRing + "mask=full",
+  CHECK_THAT(verdict_after(kTinyRing + "mask=full",
                            [](Json& file) {
                              // After the output is made, one more part goes into the sum.
                              Json& all = file["ranks"][0]["forward"];
@@ -120,7 +120,7 @@ TEST_CASE("The backward kernel must be given the final lse") {
 }
 
 TEST_CASE("The verifier follows a latent through its expansion") {
-  const Settings latent = with_latent_payload(keys(kSmallRing + "gpus=4 tensor_parallel=2"));
+  const Settings latent = with_latent_payload(keys(kTinyRing + "gpus=4 tensor_parallel=2"));
   CHECK(verdict_after(latent, [](Json& /*file*/) {}) == "accepted");
   CHECK_THAT(verdict_after(latent,
                            [](Json& file) {
@@ -138,7 +138,7 @@ TEST_CASE("The verifier follows a latent through its expansion") {
 
 TEST_CASE("The verifier refuses transfers that any order of streams can block") {
   const auto with = [](const std::string& first, const std::string& second) {
-    return verdict_after(kSmallRing, [&](Json& file) {
+    return verdict_after(kTinyRing, [&](Json& file) {
       append_forward(file, 0, first);
       append_forward(file, 1, second);
     });
@@ -165,7 +165,7 @@ TEST_CASE("The verifier refuses transfers that any order of streams can block") 
 
 TEST_CASE("The verifier follows a row across messages, and says when it cannot follow one") {
   const auto with_messages = [](const std::function<void(Json&, bool)>& edit) {
-    return verdict_after(kSmallRing, [&](Json& file) {
+    return verdict_after(kTinyRing, [&](Json& file) {
       edit(find_operation(file, 0, "forward", "exchange")["sends"], true);
       edit(find_operation(file, 1, "forward", "exchange")["receives"], false);
     });
@@ -189,7 +189,7 @@ TEST_CASE("The verifier follows a row across messages, and says when it cannot f
 
 TEST_CASE("The verifier refuses memory that is freed, shared or bound too late") {
   const auto with = [](const std::function<void(Json&, Json&)>& edit) {
-    return verdict_after(kSmallRing, [&](Json& file) {
+    return verdict_after(kTinyRing, [&](Json& file) {
       edit(file["ranks"][0]["forward"], find_operation(file, 0, "forward", "attention"));
     });
   };
