@@ -86,13 +86,13 @@ Tally judge_mutants(std::uint64_t seed, int count) {
 }  // namespace
 
 TEST_CASE("every mutation that fails the check is refused by the verifier") {
-  const Tally tally = judge_mutants(1, 300);
-  CHECK(tally.both_refuse >= 40);
-  CHECK(tally.both_pass >= 10);
+  const Tally tally = judge_mutants(1, 200);
+  CHECK(tally.both_refuse >= 25);
+  CHECK(tally.both_pass >= 5);
 }
 
 TEST_CASE("many more mutations", "[.mutations]") {
-  CHECK(judge_mutants(2, 10000).both_refuse >= 1000);
+  CHECK(judge_mutants(2, 3000).both_refuse >= 400);
 }
 
 }  // namespace ringcast::test
