@@ -58,7 +58,8 @@ void KernelCall::expand_latent() {
 
 Kv KernelCall::latent_gradient(const Kv& latent, const Kv& dkv) {
   const Expand back{builder_.allocate(latent), dkv, call_.keys, call_.first_kv_head, true};
-  // As the kernel does for dKV, the rows of other tokens are left alone.
+  // The rows of other tokens are treated as in dKV: left alone, or zero where padding is stripped.
+  if (habits_.strips_padding && call_.keys != latent.k.layout) builder_.zero(back.latent);
   builder_.launch(back);
   // The gradient of the weights, which is no part of attention's result.
   builder_.launch(
