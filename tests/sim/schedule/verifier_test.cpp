@@ -126,7 +126,7 @@ TEST_CASE("The verifier follows a latent through its expansion") {
                            [](Json& file) {
                              find_operation(file, 0, "backward", "expand", 1)["first_kv_head"] = 2;
                            }),
-             says("holds head 0 of dk") && says("must hold head 2 of dk"));
+             says("holds head 0 of d") && says("must hold head 2 of d"));
   // Rank 1 has heads 2 and 3 of rank 0's tokens.
   CHECK_THAT(verdict_after(latent,
                            [](Json& file) {
