@@ -1,8 +1,5 @@
 #include "sim/replay/format1.hpp"
 
-#include "sim/scenario/legality.hpp"
-#include "sim/scenario/libraries.hpp"
-
 namespace ringcast {
 namespace {
 
@@ -65,41 +62,13 @@ class Upgrade {
   std::array<std::vector<std::uint32_t>, kStreams> counts_;
 };
 
-// A library's file may now refuse a job that it was once thought to run. The operations still
-// stand.
-Scenario resolve_unoffered(const Settings& settings, std::string_view refusal) {
-  Scenario scenario = resolve_replayed(settings);
-  Job& job = scenario.job;
-  job.library = load_library(settings);
-  job.library_costs = library_costs(*scenario.machine.profile, *job.library);
-  job.split.strategy = settings.choice<Strategy>("strategy").value_or(Strategy::ring);
-  std::erase_if(scenario.notes,
-                [](const std::string& note) { return note.ends_with("a stored schedule."); });
-  scenario.notes.push_back(fmt::format("predict would refuse this job: {}.", refusal));
-  return scenario;
-}
-
 }  // namespace
 
-Scenario resolve_format1(Settings settings) {
-  if (const Setting* payload = settings.find("mla_payload"); payload != nullptr) {
-    if (payload->text == "latent") {
-      throw payload->error(
-          "format 1 stored the expanded payload's operations in its place; write the schedule "
-          "again");
-    }
-    settings.erase("mla_payload");
-  }
-  // Format 1 knew one version of each library, which is the oldest of today's.
-  settings.set("implementation_version", load_library(settings)->versions.front());
-  Scenario scenario;
-  try {
-    scenario = resolve(settings);
-  } catch (const InputError& refusal) {
-    scenario = resolve_unoffered(settings, refusal.what());
-  }
-  if (scenario.machine.gpus > 1) scenario.job.benchmark = scenario.job.library->benchmark;
-  return scenario;
+void check_format1_payload(const Settings& settings) {
+  const Setting* payload = settings.find("mla_payload");
+  if (payload == nullptr || payload->text != "latent") return;
+  throw payload->error(
+      "format 1 stored the expanded payload's operations in its place; write the schedule again");
 }
 
 Declarations format1_declarations(const Job& job) {

@@ -8,8 +8,8 @@
 
 namespace ringcast {
 
-// With the library whose costs the operations take.
-Scenario resolve_format1(Settings settings);
+// Refuses a file whose operations are not those of its payload.
+void check_format1_payload(const Settings& settings);
 
 Declarations format1_declarations(const Job& job);
 

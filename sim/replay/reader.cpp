@@ -177,6 +177,10 @@ StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path
   Settings settings =
       stored_settings(*read_at(at_file, [&] { return &file.at("scenario"); }), path);
   override_machine(settings, overrides);
+  if (format == 1) {
+    check_format1_payload(settings);
+    settings.erase("mla_payload");
+  }
 
   StoredSchedule stored{format == 1 ? resolve_format1(settings, overrides.has("kernel"))
                                     : resolve_replayed(settings)};

@@ -44,7 +44,6 @@ TEST_CASE("A format 1 schedule opens even if its library does not offer its stra
   const Prediction offered = replay_of(file.dump());
   file["scenario"]["strategy"] = "hybrid";
   const StoredSchedule stored = parse_schedule(file.dump(), "s.json");
-  CHECK_THAT(stored.scenario.notes.back(), says("predict would refuse"));
   CHECK(predict(stored.scenario, *stored.schedule).total.time == offered.total.time);
 }
 
