@@ -70,6 +70,17 @@ const std::vector<HabitField>& habit_fields() {
       habit("reserved_sms", &Habits::reserved_sms, 0, 32),
       habit("native_cast", &Habits::native_cast),
       habit("kernel_sums", &Habits::kernel_sums),
+      habit("rotation", &Habits::rotation),
+      habit("rejoins_kv", &Habits::rejoins_kv),
+      habit("rebuilds_halves", &Habits::rebuilds_halves),
+      habit("head_major", &Habits::head_major),
+      habit("zigzags_whole_pack", &Habits::zigzags_whole_pack),
+      habit("keeps_gathered", &Habits::keeps_gathered),
+      habit("masks_gathered_keys", &Habits::masks_gathered_keys),
+      habit("scatters_in_fp32", &Habits::scatters_in_fp32),
+      habit("blocking_exchanges", &Habits::blocking_exchanges),
+      habit("second_copy", &Habits::second_copy),
+      habit("gathers_positions", &Habits::gathers_positions),
   };
   return kFields;
 }

@@ -28,6 +28,20 @@ constexpr auto names_of(GradientWire /*tag*/) {
   return name_list("input_type", "fp32", "fp32_in_first_window");
 }
 
+// How the KV blocks of a ring reach their steps.
+enum class Rotation : std::uint8_t {
+  send_receive,  // From one member to the next.
+  all_to_all,    // The same, but issued as an all-to-all of the whole group with one nonempty part.
+  all_gather,    // All at once, while the first step runs.
+};
+constexpr auto names_of(Rotation /*tag*/) {
+  return name_list("send_receive", "all_to_all", "all_gather");
+}
+
+// The direction in which Ulysses copies a tensor both before and after its all-to-all.
+enum class SecondCopy : std::uint8_t { none, to_heads, to_tokens };
+constexpr auto names_of(SecondCopy /*tag*/) { return name_list("none", "to_heads", "to_tokens"); }
+
 // Each field has a line in the table of habits.cpp, which gives it its name in a library's file.
 struct Habits {
   // Sends a block only to ranks that attend to it, and runs a ring of one as a bare kernel.
@@ -58,6 +72,20 @@ struct Habits {
   int reserved_sms = 0;      // Kept from attention for transfers.
   bool native_cast = false;  // One kernel casts keys, unpacked and once for each node.
   bool kernel_sums = false;  // The attention kernel itself merges into the fp32 sums.
+
+  Rotation rotation = Rotation::send_receive;
+  bool rejoins_kv = false;       // A rotation by collectives concatenates K and V at every step.
+  bool rebuilds_halves = false;  // Updates half of a sum by concatenating it with the other half.
+  bool head_major = false;       // Copies K and V into [batch][heads][rows][dim] to send them.
+  bool zigzags_whole_pack = false;  // Rather than each document.
+  bool keeps_gathered = false;      // The backward pass reuses the forward pass's gathered K and V.
+  // One kernel call takes the gathered keys as they arrive, under a block mask rewritten to suit.
+  bool masks_gathered_keys = false;
+  bool scatters_in_fp32 = false;  // The reduce-scatter of dK and dV.
+  // These two refine `transposes_twice`, which means blocking and a second copy both ways.
+  bool blocking_exchanges = false;
+  SecondCopy second_copy = SecondCopy::none;
+  bool gathers_positions = false;  // Ulysses all-gathers the position ids in each layer.
 };
 
 // Sets one habit.
