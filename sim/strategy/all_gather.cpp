@@ -29,7 +29,8 @@ GatherPlan::GatherPlan(const Sharding& sharding, const Habits& habits)
       gathered_(sharding.layout().padded_tokens(),
                 [&layout = sharding.layout()] { return runs_in_rank_order(layout); }),
       ordered_(sharding.layout().tokens()),
-      reorders_(sharding.layout().kind() == LayoutKind::zigzag),
+      reorders_(sharding.layout().kind() == LayoutKind::zigzag ||
+                sharding.layout().kind() == LayoutKind::ptrr || habits.head_major),
       key_runs_(keys().runs()) {}
 
 const std::vector<GatherPlan::Call>& GatherPlan::calls(int shard, Range kv_heads) const {
@@ -39,7 +40,9 @@ const std::vector<GatherPlan::Call>& GatherPlan::calls(int shard, Range kv_heads
   if (!calls.empty()) return calls;
 
   // The two chunks of a causal document end on different keys, which one kernel call cannot take.
-  const bool by_halves = sharding_.attends_by_halves() || (reorders_ && habits_.copies_halves);
+  const bool by_halves = !habits_.masks_gathered_keys &&
+                         sharding_.layout().kind() == LayoutKind::zigzag &&
+                         (sharding_.attends_by_halves() || habits_.copies_halves);
   for (const Half half :
        by_halves ? std::vector{Half::front, Half::back} : std::vector{Half::both}) {
     const TokenSet& queries = sharding_.shard(shard, half);
@@ -72,13 +75,17 @@ Sections AllGather::forward(Tensors& tensors) {
       kernel.forward_into(tensors.result);
     }
   }
-  b.release(kv);
+  if (habits().keeps_gathered) {
+    kept_ = kv;
+  } else {
+    b.release(kv);
+  }
   co_return;
 }
 
 Sections AllGather::backward(Tensors& tensors) {
   Builder& b = builder();
-  const Kv kv{gather(tensors.kv.k), gather(tensors.kv.v)};
+  const Kv kv = kept_ ? *kept_ : Kv{gather(tensors.kv.k), gather(tensors.kv.v)};
   GradientSum<View> dq(b, tensors.q);
   std::optional<Kv> zeros;
   if (habits().gathers_visible_keys) b.zero(zeros.emplace(b.allocate(kv)));
@@ -107,20 +114,33 @@ View AllGather::gather(const View& local) {
   b.wait(b.post(kCollectiveStream, CollectiveKind::all_gather, local.type, group_, local.region(),
                 gathered.region()));
   if (&plan_.keys() == &plan_.gathered()) return gathered;
+  b.fuse(reorders_by_mask());
   const View ordered = b.copied(gathered, local.over(plan_.keys()));
+  b.fuse(false);
   b.release(gathered);
   return ordered;
 }
 
 View AllGather::reduce_scatter(const View& whole, const View& form) {
   Builder& b = builder();
-  const bool reorders = whole.layout != &plan_.gathered();
-  const View input = reorders ? b.copied(whole, whole.over(plan_.gathered())) : whole;
-  const View local = b.allocate(form);
-  b.wait(b.post(kCollectiveStream, CollectiveKind::reduce_scatter, form.type, group_,
-                input.region(), local.region()));
-  if (reorders) b.release(input);
-  return local;
+  const DataType type = habits().scatters_in_fp32 ? DataType::fp32 : form.type;
+  const bool converts = type != whole.type;
+  const bool copies = converts || whole.layout != &plan_.gathered();
+  b.fuse(reorders_by_mask() && !converts);
+  const View input = copies ? b.copied(whole, whole.over(plan_.gathered()).as(type)) : whole;
+  b.fuse(false);
+  const View local = b.allocate(form.as(type));
+  b.wait(b.post(kCollectiveStream, CollectiveKind::reduce_scatter, type, group_, input.region(),
+                local.region()));
+  if (copies) b.release(input);
+  return GradientSum<View>(b, local, local).finish(form.type);
+}
+
+// An attention call takes its keys in token order. Where the library rewrites the mask instead, the
+// same tiles are computed, so the schedule reorders the keys at no cost. Head-major tensors are
+// really copied, because a collective joins and splits only their outermost dimension.
+bool AllGather::reorders_by_mask() const {
+  return habits().masks_gathered_keys && !habits().head_major;
 }
 
 }  // namespace ringcast

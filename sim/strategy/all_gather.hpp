@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "sim/strategy/kernel_call.hpp"
@@ -49,9 +50,11 @@ class AllGather final : public Part {
   View gather(const View& local);
   View reduce_scatter(const View& whole, const View& form);
   [[nodiscard]] const std::vector<GatherPlan::Call>& calls(const Tensors& tensors) const;
+  [[nodiscard]] bool reorders_by_mask() const;
 
   const GatherPlan& plan_;
   Group group_;
+  std::optional<Kv> kept_;  // From the forward pass.
 };
 
 }  // namespace ringcast

@@ -1,10 +1,12 @@
 #include "sim/strategy/distribution.hpp"
 
 #include "sim/strategy/all_gather.hpp"
+#include "sim/strategy/collective_ring.hpp"
 #include "sim/strategy/hybrid.hpp"
 #include "sim/strategy/magi.hpp"
 #include "sim/strategy/ring.hpp"
 #include "sim/strategy/staged.hpp"
+#include "sim/workload/block_dealing.hpp"
 
 namespace ringcast {
 namespace {
@@ -35,11 +37,15 @@ class Undivided final : public Distribution {
 
 Layout layout_of(const Problem& problem) {
   const Split& split = problem.job.split;
+  const Habits& habits = problem.habits;
+  if (split.layout == LayoutKind::ptrr) return {problem.mask, kFlexBlock, split.ring};
   const bool per_document =
-      split.layout == LayoutKind::zigzag ||
-      (split.layout == LayoutKind::contiguous && problem.habits.contiguous_per_document);
+      (split.layout == LayoutKind::zigzag && !habits.zigzags_whole_pack) ||
+      (split.layout == LayoutKind::contiguous && habits.contiguous_per_document);
+  // A block mask can be cut and reordered only at the edges of its blocks.
+  const int pieces = habits.masks_gathered_keys ? kFlexBlock : split.ulysses;
   const std::vector<Range> whole{{0, problem.mask.spec().tokens}};
-  return {split.layout, per_document ? problem.mask.documents() : whole, split.ring, split.ulysses};
+  return {split.layout, per_document ? problem.mask.documents() : whole, split.ring, pieces};
 }
 
 // Whether no shard sees more than a quarter of the others' keys. Below that, sending each its own
@@ -63,7 +69,7 @@ class Sharded final : public Distribution {
         habits_(problem.habits),
         ring_placement_(ring_placement_of(split_, habits_)),
         sharding_(problem.mask, layout_of(problem), problem.tiling, problem.shared_tables) {
-    if (split_.strategy != Strategy::allgather) return;
+    if (split_.strategy != Strategy::allgather || rotates_by_collectives()) return;
     if (!habits_.skips_needless || problem.job.indexer ||
         !needs_few_keys(problem.mask, sharding_.layout())) {
       gather_.emplace(sharding_, habits_);
@@ -80,15 +86,23 @@ class Sharded final : public Distribution {
   }
   [[nodiscard]] std::unique_ptr<Part> part(Builder& builder, Group group,
                                            Range kv_heads) const override {
-    if (split_.strategy == Strategy::ulysses || (group.size == 1 && habits_.skips_needless)) {
+    if (split_.strategy == Strategy::ulysses ||
+        (group.size == 1 && (habits_.skips_needless || rotates_by_collectives()))) {
       return std::make_unique<BareKernel>(builder, habits_, sharding_.work(kv_heads).at(0, 0));
     }
     if (staged_) return std::make_unique<StagedAttention>(builder, habits_, *staged_, group);
     if (gather_) return std::make_unique<AllGather>(builder, habits_, *gather_, group);
+    if (rotates_by_collectives()) {
+      return std::make_unique<CollectiveRing>(builder, habits_, sharding_, kv_heads, group);
+    }
     return std::make_unique<Ring>(builder, habits_, sharding_, kv_heads, group, ring_placement_);
   }
 
  private:
+  [[nodiscard]] bool rotates_by_collectives() const {
+    return habits_.rotation != Rotation::send_receive;
+  }
+
   const Split& split_;
   const Habits& habits_;
   RingPlacement ring_placement_;

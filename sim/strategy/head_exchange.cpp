@@ -4,13 +4,17 @@ namespace ringcast {
 
 // Libraries wait for each all-to-all in turn; without that wait, one's copy overlaps another.
 Sections HeadExchange::forward(Tensors& tensors) {
+  if (habits().gathers_positions && !uneven_) gather_positions(tensors.q);
   const std::array inputs{tensors.kv.k, tensors.kv.v, tensors.q};
   const std::array shares{&shares_.kv.k, &shares_.kv.v, &shares_.q};
   std::array<Transfer, 3> transfers;
-  const bool in_turn = habits().transposes_twice;
+  const bool in_turn = blocks();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    transfers.at(i) = start_to_heads(inputs.at(i));
-    if (in_turn) *shares.at(i) = finish_to_heads(transfers.at(i));
+    if (in_turn) {
+      *shares.at(i) = to_heads(inputs.at(i));
+    } else {
+      transfers.at(i) = start_to_heads(inputs.at(i));
+    }
   }
   for (std::size_t i = 0; i < inputs.size() && !in_turn; ++i) {
     *shares.at(i) = finish_to_heads(transfers.at(i));
@@ -19,13 +23,12 @@ Sections HeadExchange::forward(Tensors& tensors) {
   shares_.kv_heads = head_share(tensors.kv_heads, group_.size, group_.index_of(builder().rank()));
   co_yield Pause::section;
   co_yield inner_->forward(shares_);
-  tensors.result.out =
-      finish_to_tokens(start_to_tokens(shares_.result.out), tensors.result_for(tensors.q).out);
+  tensors.result.out = to_tokens(shares_.result.out, tensors.result_for(tensors.q).out);
 }
 
 Sections HeadExchange::backward(Tensors& tensors) {
   Builder& b = builder();
-  shares_.dout = finish_to_heads(start_to_heads(tensors.dout));
+  shares_.dout = to_heads(tensors.dout);
   co_yield Pause::section;
   co_yield inner_->backward(shares_);
   for (const View& saved : {shares_.q, shares_.dout, shares_.result.out}) b.release(saved);
@@ -35,10 +38,13 @@ Sections HeadExchange::backward(Tensors& tensors) {
   const std::array forms{tensors.q, tensors.kv.k, tensors.kv.v};
   const std::array outputs{&tensors.dq, &tensors.dkv.k, &tensors.dkv.v};
   std::array<Transfer, 3> transfers;
-  const bool in_turn = habits().transposes_twice;
+  const bool in_turn = blocks();
   for (std::size_t i = 0; i < shares.size(); ++i) {
-    transfers.at(i) = start_to_tokens(shares.at(i));
-    if (in_turn) *outputs.at(i) = finish_to_tokens(transfers.at(i), forms.at(i));
+    if (in_turn) {
+      *outputs.at(i) = to_tokens(shares.at(i), forms.at(i));
+    } else {
+      transfers.at(i) = start_to_tokens(shares.at(i));
+    }
   }
   for (std::size_t i = 0; i < shares.size() && !in_turn; ++i) {
     *outputs.at(i) = finish_to_tokens(transfers.at(i), forms.at(i));
@@ -47,8 +53,36 @@ Sections HeadExchange::backward(Tensors& tensors) {
   b.release(shares_.dkv);
 }
 
-bool HeadExchange::transposes_again(const View& share) const {
-  return habits().transposes_twice && share.heads * share.batch > 1;
+View HeadExchange::to_heads(const View& piece) {
+  return uneven_ ? uneven_->to_heads(piece) : finish_to_heads(start_to_heads(piece));
+}
+
+View HeadExchange::to_tokens(const View& share, const View& form) {
+  return uneven_ ? uneven_->to_tokens(share, form) : finish_to_tokens(start_to_tokens(share), form);
+}
+
+// The ids tell the kernel where documents start. Here the mask does that, so zeros stand in for
+// them: two 32-bit numbers for each 64-bit id.
+void HeadExchange::gather_positions(const View& q) {
+  Builder& b = builder();
+  const View own = b.allocate(View{q.layout, {}, -1, q.batch, 1, 2, DataType::fp32});
+  b.fuse(true);
+  b.zero(own);
+  b.fuse(false);
+  const View gathered = b.allocate(own.over(shard_));
+  b.wait(b.post(kCollectiveStream, CollectiveKind::all_gather, own.type, group_, own.region(),
+                gathered.region()));
+  const View joined = b.copied(gathered, gathered);
+  for (const View& ids : {own, gathered, joined}) b.release(ids);
+}
+
+bool HeadExchange::blocks() const {
+  return habits().transposes_twice || habits().blocking_exchanges || uneven_;
+}
+
+bool HeadExchange::transposes_again(const View& share, SecondCopy direction) const {
+  return (habits().transposes_twice || habits().second_copy == direction) &&
+         share.heads * share.batch > 1;
 }
 
 HeadExchange::Transfer HeadExchange::post(const View& input, bool staged) {
@@ -74,14 +108,14 @@ HeadExchange::Transfer HeadExchange::start_to_heads(const View& piece) {
 
 View HeadExchange::finish_to_heads(const Transfer& transfer) {
   const View share = arrive(transfer);
-  if (!transposes_again(share)) return share;
+  if (!transposes_again(share, SecondCopy::to_heads)) return share;
   const View transposed = builder().copied(share, share);
   builder().release(share);
   return transposed;
 }
 
 HeadExchange::Transfer HeadExchange::start_to_tokens(const View& share) {
-  const bool staged = transposes_again(share);
+  const bool staged = transposes_again(share, SecondCopy::to_tokens);
   return post(staged ? builder().copied(share, share) : share, staged);
 }
 

@@ -45,8 +45,10 @@ class JobSchedule final : public Schedule {
   [[nodiscard]] int lanes() const override {
     if (is_block_sparse(job_.mask.kind)) return 1;
     const Split& split = job_.split;
-    const bool joins_ulysses = std::has_single_bit(static_cast<unsigned>(split.tensor_parallel)) &&
-                               (split.placement == Placement::head_first || split.ring == 1);
+    const bool joins_ulysses =
+        std::has_single_bit(static_cast<unsigned>(split.tensor_parallel)) &&
+        (split.placement == Placement::head_first || split.ring == 1) &&
+        !splits_unevenly(job_.shape.kv_heads / split.tensor_parallel, split.ulysses);
     const auto alike =
         static_cast<unsigned>(split.tensor_parallel * (joins_ulysses ? split.ulysses : 1));
     return 1 << std::countr_zero(alike);
@@ -129,7 +131,12 @@ class JobSchedule final : public Schedule {
         head_share(kv_heads, head_group.size, head_group.index_of(builder.rank())));
     if (head_group.size == 1) return inner;
     const TokenSet& shard = distribution_->queries(ring_group.index_of(builder.rank()));
-    return std::make_unique<HeadExchange>(builder, habits_, head_group, shard, std::move(inner));
+    std::optional<UnevenHeads> uneven;
+    if (splits_unevenly(kv_heads.size(), head_group.size)) {
+      uneven.emplace(builder, head_group, shard, static_cast<int>(kv_heads.size()), unnamed_rows_);
+    }
+    return std::make_unique<HeadExchange>(builder, habits_, head_group, shard, uneven,
+                                          std::move(inner));
   }
 
   Tensors allocate_inputs(Builder& builder, Range heads, Range kv_heads) const {
@@ -165,6 +172,7 @@ class JobSchedule final : public Schedule {
   AttentionSetup setup_;
   std::unique_ptr<Distribution> distribution_;
   std::deque<TokenSet> pieces_;  // Each shard cut among its all-to-all group.
+  mutable UnnamedRows unnamed_rows_;
 };
 
 }  // namespace

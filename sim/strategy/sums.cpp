@@ -37,8 +37,15 @@ void ResultSum::merge(const Partial& part, const TokenSet& tokens) {
                        was_copied ? builder_.copied(part.lse, part.lse.over(tokens)) : part.lse};
     builder_.launch_copy(Merge{*sum_, last, &tokens}, habits_.merge_kernel, habits_.merge_launches);
     if (was_copied) builder_.release(last);
+    if (habits_.rebuilds_halves && &tokens != form_.out.layout) rebuild();
   }
   if (deferred_.empty()) builder_.release(part);
+}
+
+void ResultSum::rebuild() {
+  const Partial rebuilt = builder_.allocate(*sum_);
+  builder_.copy(*sum_, rebuilt, *form_.out.layout);
+  builder_.release(*std::exchange(sum_, rebuilt));
 }
 
 Partial ResultSum::finish() {

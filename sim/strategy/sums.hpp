@@ -68,6 +68,7 @@ class ResultSum {
 
  private:
   void merge(const Partial& part, const TokenSet& tokens);
+  void rebuild();
 
   Builder& builder_;
   const Habits& habits_;

@@ -1,11 +1,14 @@
 #include "sim/workload/layout.hpp"
 
+#include "sim/support/error.hpp"
 #include "sim/support/units.hpp"
+#include "sim/workload/block_dealing.hpp"
 
 namespace ringcast {
 
 Layout::Layout(LayoutKind kind, std::span<const Range> segments, int shards, int pieces)
     : kind_(kind), shards_(shards), segments_(segments.begin(), segments.end()) {
+  invariant(kind != LayoutKind::ptrr, "the ptrr layout is made from a mask");
   const Index chunks_per_shard = kind == LayoutKind::zigzag ? 2 : 1;
   Index chunk_rows = 0;
   for (const Range segment : segments) {
@@ -16,10 +19,21 @@ Layout::Layout(LayoutKind kind, std::span<const Range> segments, int shards, int
   rows_per_shard_ = round_up(chunk_rows, pieces) * chunks_per_shard;
 }
 
+Layout::Layout(const Mask& mask, Index block, int shards)
+    : kind_(LayoutKind::ptrr),
+      shards_(shards),
+      segments_{{0, mask.spec().tokens}},
+      dealt_(deal_blocks(mask.slices(), mask.spec().tokens, block, shards)),
+      rows_per_shard_(ceil_div(mask.spec().tokens, block * shards) * block) {}
+
 Runs Layout::runs(int shard, Half half) const { return runs_within(shard, tokens(), half); }
 
 Runs Layout::runs_within(int shard, Range tokens, Half half) const {
   Runs runs;
+  if (kind_ == LayoutKind::ptrr) {
+    for (const Run& run : dealt_[shard]) append_run(runs, run.within(tokens));
+    return runs;
+  }
   for (std::size_t s = segment_of(tokens.begin);
        s < segments_.size() && segments_[s].begin < tokens.end; ++s) {
     const Index begin = segments_[s].begin;
@@ -46,7 +60,7 @@ int Layout::shard_of(Index token) const {
 }
 
 bool Layout::in_one_segment(Range tokens) const {
-  return tokens.end <= segments_[segment_of(tokens.begin)].end;
+  return kind_ != LayoutKind::ptrr && tokens.end <= segments_[segment_of(tokens.begin)].end;
 }
 
 std::size_t Layout::segment_of(Index token) const {

@@ -5,12 +5,15 @@
 #include <vector>
 
 #include "sim/support/names.hpp"
+#include "sim/workload/mask.hpp"
 #include "sim/workload/tokens.hpp"
 
 namespace ringcast {
 
-enum class LayoutKind : std::uint8_t { zigzag, contiguous, striped };
-constexpr auto names_of(LayoutKind /*tag*/) { return name_list("zigzag", "contiguous", "striped"); }
+enum class LayoutKind : std::uint8_t { zigzag, contiguous, striped, ptrr };
+constexpr auto names_of(LayoutKind /*tag*/) {
+  return name_list("zigzag", "contiguous", "striped", "ptrr");
+}
 
 // A zigzag shard's early chunks, its late ones, or both.
 enum class Half : std::uint8_t { both, front, back };
@@ -21,6 +24,8 @@ enum class Half : std::uint8_t { both, front, back };
 class Layout {
  public:
   Layout(LayoutKind kind, std::span<const Range> segments, int shards, int pieces = 1);
+  // The ptrr layout, which deals out blocks of the whole sequence by their work under the mask.
+  Layout(const Mask& mask, Index block, int shards);
 
   [[nodiscard]] LayoutKind kind() const { return kind_; }
   [[nodiscard]] int shards() const { return shards_; }
@@ -32,8 +37,10 @@ class Layout {
   // Those among `tokens`, numbered from row 0.
   [[nodiscard]] Runs runs_within(int shard, Range tokens, Half half = Half::both) const;
 
-  [[nodiscard]] int shard_of(Index token) const;
+  // Whether the tokens are dealt out by one rule of position, which ptrr never follows.
   [[nodiscard]] bool in_one_segment(Range tokens) const;
+  // Of a token in such a segment.
+  [[nodiscard]] int shard_of(Index token) const;
 
  private:
   [[nodiscard]] std::size_t segment_of(Index token) const;
@@ -42,6 +49,7 @@ class Layout {
   int shards_;
   std::vector<Range> segments_;
   std::vector<Index> chunk_;  // Each segment's tokens a chunk.
+  std::vector<Runs> dealt_;   // Each shard's tokens, under ptrr.
   Index rows_per_shard_ = 0;
 };
 

@@ -137,8 +137,10 @@ TEST_CASE("pairs and tiles between any two shards equal brute force") {
     const auto shards = static_cast<int>(random.between(1, 9));
     const bool per_document = layout_kind != LayoutKind::striped && trial % 3 > 0;
     const std::vector<Range> whole{{0, mask.spec().tokens}};
-    const Layout layout(layout_kind, per_document ? mask.documents() : whole, shards,
-                        1 + trial % 2);
+    const Layout layout =
+        layout_kind == LayoutKind::ptrr
+            ? Layout(mask, 1 + trial % 4, shards)
+            : Layout(layout_kind, per_document ? mask.documents() : whole, shards, 1 + trial % 2);
     const Tiling tiling{{3, 2}, {2, 4}, trial % 4 == 3 ? TileGrid::per_call : TileGrid::per_slice};
     const WorkTable table(mask, layout, tiling, {0, 1});
     CAPTURE(text, name_of(layout_kind), shards, trial);
