@@ -87,7 +87,7 @@ std::vector<MeasuredRun> resolve_runs(const std::vector<RunMeasurement>& rows,
           scenario.machine.crosses_network()) {
         assumed_versions.insert(fmt::format("2.{} for {}", usual, library.name));
       }
-      if (row.pass != Pass::forward && !has_backward(scenario.job.kernel)) {
+      if (row.pass != Pass::forward && !scenario.job.has_backward()) {
         throw InputError("pass = {}: {} has only a forward pass", name_of(row.pass),
                          name_of(scenario.job.kernel));
       }

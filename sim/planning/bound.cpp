@@ -73,8 +73,8 @@ Bound lower_bound(const Machine& machine, const Topology& topology, const Job& j
   Bound bound;
   std::array<double, 2> ticks{};
   const auto replay = [&](int rank) {
-    const RankBound one = replay_rank(topology, *schedule, pricer, rank,
-                                      has_backward(job.kernel) ? 2 : 1, forward_limit);
+    const RankBound one =
+        replay_rank(topology, *schedule, pricer, rank, job.has_backward() ? 2 : 1, forward_limit);
     ticks = {std::max(ticks[0], one.ticks[0]), std::max(ticks[1], one.ticks[1])};
     bound.peak_memory = std::max(bound.peak_memory, one.totals.peak_memory);
     bound.rank_events = std::max(bound.rank_events, one.events);
@@ -118,7 +118,7 @@ Seconds compute_floor(const Machine& machine, const Job& job, double pairs, Pass
   Seconds floor{};
   for (const Pass pass : {Pass::forward, Pass::backward}) {
     if (which != pass && which != Pass::total) continue;
-    if (pass == Pass::backward && !has_backward(job.kernel)) continue;
+    if (pass == Pass::backward && !job.has_backward()) continue;
     const AttentionCost cost(KernelParameters::read(*machine.profile, job.kernel, pass),
                              machine.cluster.gpu, job.kernel, pass, job.mask, job.shape);
     const TileShape tile = pass == Pass::forward ? tiling.forward : tiling.backward;

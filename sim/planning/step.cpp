@@ -132,7 +132,8 @@ std::vector<std::string> left_out_of(const StepEstimate& step) {
   }
   add(training.model && !training.other_memory,
       "memory for logits, gathered weights, NCCL and fragmentation");
-  add(!has_backward(scenario.job.kernel), "attention's backward pass, which this kernel lacks");
+  add(!scenario.job.has_backward(),
+      "attention's backward pass, which this kernel or library lacks");
   return items;
 }
 

@@ -199,7 +199,7 @@ const PassPrediction& Prediction::pass(Pass which) const {
 
 Prediction predict(const Scenario& scenario, const PredictOptions& options) {
   const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
-  const int passes = has_backward(scenario.job.kernel) && !options.forward_only ? 2 : 1;
+  const int passes = scenario.job.has_backward() && !options.forward_only ? 2 : 1;
   std::vector<PackResult> packs(scenario.packs.size());
   std::mutex reporting;
   double packs_done = 0;

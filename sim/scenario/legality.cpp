@@ -179,6 +179,10 @@ class SplitResolver {
       if (gpus_ == 1 || holds(offer.masks, job_.mask.kind)) return choose_layout(offer);
       masks.insert(masks.end(), offer.masks.begin(), offer.masks.end());
     }
+    if (const Refusal* refusal = refusal_with(job_.kernel);
+        refusal != nullptr && refusal->key->name == "mask") {
+      throw settings_.error("mask", name_of(job_.mask.kind), refusal->reason);
+    }
     throw settings_.error(
         "mask", name_of(job_.mask.kind),
         fmt::format("{}'s {} runs only {}; ringcast's ring and usp run every mask", library(),
@@ -231,7 +235,9 @@ class SplitResolver {
     const std::optional<int> wanted = count("ulysses", limits::kGpus);
     if (split_.strategy == Strategy::ulysses) {
       split_.ulysses = context();
-      if (!holds(legal, context())) refuse_pure_ulysses(repeats);
+      const bool is_uneven =
+          offer.uneven_heads && context() <= std::min<Index>(kv_heads(), limits::kAllToAllDegree);
+      if (!holds(legal, context()) && !is_uneven) refuse_pure_ulysses(repeats);
     } else if (split_.strategy == Strategy::usp || split_.strategy == Strategy::loongtrain) {
       split_.ulysses = wanted.value_or(usual_ulysses());
       if (!holds(legal, split_.ulysses)) {

@@ -17,10 +17,10 @@ namespace {
 constexpr auto kLibraryKeys =
     name_list("format", "base", "base_version", "title", "aliases", "versions", "costs", "habits",
               "overrides", "offers", "refuses", "launch", "slices_masks", "pads_latent_values",
-              "splits_recurrent_heads", "nccl_version", "benchmark");
+              "splits_recurrent_heads", "inference", "nccl_version", "benchmark");
 constexpr auto kOfferKeys =
     name_list("since", "before", "strategies", "layouts", "masks", "kernels", "sink_kernels",
-              "repeats_kv_heads", "runs_indexed", "least_chunks", "holds_sequence");
+              "repeats_kv_heads", "uneven_heads", "runs_indexed", "least_chunks", "holds_sequence");
 constexpr auto kTemplateKeys =
     name_list("since", "before", "when", "unless", "framework", "words", "settings",
               "recompute_settings", "environment", "notes", "layer_notes");
@@ -140,6 +140,7 @@ class LibraryReader {
     keep(library_.pads_latent_values, "pads_latent_values", parse_flag);
     keep(library_.slices_masks, "slices_masks", parse_flag);
     keep(library_.splits_recurrent_heads, "splits_recurrent_heads", parse_flag);
+    keep(library_.inference, "inference", parse_flag);
     keep(library_.nccl_minor, "nccl_version", parse_nccl_minor);
     keep(library_.benchmark, "benchmark", parse_name<Benchmark>);
   }
@@ -197,6 +198,7 @@ class LibraryReader {
                   .kernels = read_kernels(&required_field(entry, "kernels")),
                   .sink_kernels = read_kernels(entry.find("sink_kernels")),
                   .repeats_kv_heads = flag("repeats_kv_heads"),
+                  .uneven_heads = flag("uneven_heads"),
                   .runs_indexed = flag("runs_indexed"),
                   .least_chunks = static_cast<int>(fields.count("least_chunks", 1, 64).value_or(1)),
                   .holds_sequence = flag("holds_sequence")};

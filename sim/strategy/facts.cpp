@@ -7,6 +7,8 @@
 
 #include "sim/strategy/job.hpp"
 #include "sim/strategy/ring_order.hpp"
+#include "sim/strategy/uneven_heads.hpp"
+#include "sim/workload/block_dealing.hpp"
 
 namespace ringcast {
 namespace {
@@ -38,6 +40,12 @@ int context_of(const Job& job) { return job.split.ulysses * job.split.ring; }
 // Zigzag needs two chunks for each rank, and sequence parallelism cuts a rank's tokens again.
 Index token_multiple(const Job& job) {
   return Index{context_of(job)} * std::lcm(2, job.split.tensor_parallel);
+}
+
+// A block mask is cut only between its blocks.
+Index block_rounded_tokens(const Job& job) {
+  const Index chunks = Index{job.split.ring} * (job.split.layout == LayoutKind::zigzag ? 2 : 1);
+  return round_up(job.mask.tokens, chunks * kFlexBlock);
 }
 
 bool passes(const FactTest& test, const Job& job) {
@@ -76,10 +84,19 @@ std::span<const Fact> job_facts() {
       fact("tokens", [](J job) { return job.mask.tokens; }),
       fact("token_multiple", [](J job) { return token_multiple(job); }),
       fact("rounded_tokens", [](J job) { return round_up(job.mask.tokens, token_multiple(job)); }),
+      fact("block_rounded_tokens", [](J job) { return block_rounded_tokens(job); }),
       fact("batch", [](J job) { return job.shape.batch; }),
       fact("dtype", [](J job) { return job.shape.type; }),
       fact("heads", [](J job) { return job.shape.heads; }),
       fact("kv_heads", [](J job) { return job.shape.kv_heads; }),
+      fact("grouped_heads", [](J job) { return job.shape.kv_heads < job.shape.heads; }),
+      fact("uneven_heads",
+           [](J job) {
+             return splits_unevenly(job.shape.kv_heads / job.split.tensor_parallel,
+                                    job.split.ulysses);
+           }),
+      fact("repeated_by_tensor_parallel",
+           [](J job) { return job.shape.kv_heads < job.split.tensor_parallel; }),
       fact("head_dim", [](J job) { return job.shape.head_dim; }),
       fact("v_head_dim", [](J job) { return job.shape.v_head_dim; }),
       fact("unequal_head_dims", [](J job) { return job.shape.head_dim != job.shape.v_head_dim; }),

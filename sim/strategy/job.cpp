@@ -79,7 +79,7 @@ class JobSchedule final : public Schedule {
     co_yield part->forward(tensors);
     bind(Role::out, tensors.result.out, heads);
     co_yield Pause::phase;
-    if (!has_backward(job_.kernel)) co_return;
+    if (!job_.has_backward()) co_return;
 
     tensors.dout = builder.allocate(tensors.result.out);
     bind(Role::dout, tensors.dout, heads);
@@ -203,7 +203,7 @@ Declarations declarations_of(const Job& job) {
   Declarations declarations{attention_streams(job.habits().urgent_transfers),
                             {{std::string(name_of(Pass::forward)), rest}},
                             job.library_costs.launch_time};
-  if (has_backward(job.kernel))
+  if (job.has_backward())
     declarations.phases.push_back({std::string(name_of(Pass::backward)), rest});
   return declarations;
 }

@@ -57,6 +57,9 @@ struct Job {
   int recurrent_heads = 0;    // Of the model's gated-delta or Mamba-2 layers, if it has any.
 
   [[nodiscard]] Habits habits() const;
+  [[nodiscard]] bool has_backward() const {
+    return ringcast::has_backward(kernel) && !library->inference;
+  }
 
   // Of one kernel call on the whole problem.
   [[nodiscard]] Work undivided_work(const Mask& drawn) const;

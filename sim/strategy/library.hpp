@@ -30,6 +30,7 @@ struct Offer {
   std::vector<Kernel> kernels;       // The usual one is the first that can run the problem.
   std::vector<Kernel> sink_kernels;  // Those with which it runs attention sinks.
   bool repeats_kv_heads = false;
+  bool uneven_heads = false;  // Ulysses takes more KV heads than ranks, in unequal parts.
   bool runs_indexed = false;
   int least_chunks = 1;         // That magi deals to each rank; a longer chunk is shortened.
   bool holds_sequence = false;  // Hybrid's ranks must together have room for the whole sequence.
@@ -85,6 +86,7 @@ struct Library {
   bool splits_recurrent_heads = false;
   // With documents, its framework pads latent attention's values to the size of the keys.
   bool pads_latent_values = false;
+  bool inference = false;  // It runs no backward pass.
 
   // These two are taken for a measurement that does not say.
   std::optional<int> nccl_minor;
