@@ -172,10 +172,9 @@ def deepspeed(plan, task):
 
 
 def accelerate(plan, task):
-    from accelerate import Accelerator, utils
+    from accelerate import Accelerator, ParallelismConfig, utils
 
-    names = vars(utils) | {"Accelerator": Accelerator}
-    names["ParallelismConfig"] = importlib.import_module("accelerate").ParallelismConfig
+    names = vars(utils) | {"Accelerator": Accelerator, "ParallelismConfig": ParallelismConfig}
     if plan["scenario"]["strategy"] == "ulysses":
 
         def register(model):
@@ -197,11 +196,12 @@ def accelerate(plan, task):
             patched = torch.nn.functional.scaled_dot_product_attention
             return patched(q, k, v, attention_mask, is_causal=is_causal, enable_gqa=True)
 
-    model = torch.nn.ModuleDict({"self_attn": Attention(), "weights": torch.nn.Linear(8, 8)})
+    model = torch.nn.Linear(8, 8)
+    model.self_attn = Attention()
     tokens = all_tokens(plan)
     # This mask allows every pair, so a causal result shows that Accelerate replaced it.
     mask = torch.ones(1, 1, dtype=torch.bool, device=DEVICE)
-    attend = head_major(lambda *qkv: model["self_attn"](*qkv, attention_mask=mask))
+    attend = head_major(lambda *qkv: model.self_attn(*qkv, attention_mask=mask))
     apply(
         plan,
         **names,
@@ -253,19 +253,15 @@ def diffusers(plan, task):
 def xdit(plan, task):
     from xfuser import xFuserArgs
     from xfuser.config import FlexibleArgumentParser
-    from xfuser.core.distributed import runtime_state
+    from xfuser.core.distributed import init_distributed_environment, runtime_state
     from xfuser.model_executor.layers.usp import USP
 
+    init_distributed_environment()
     flags = " ".join(["--model unused", *plan["launch"]["settings"]]).split()
     parsed = xFuserArgs.add_cli_args(FlexibleArgumentParser()).parse_args(flags)
     config, _ = xFuserArgs.from_cli_args(parsed).create_config()
-
-    # A pipeline makes this state from the same config; the subclass only leaves out the model.
-    class State(runtime_state.RuntimeState):
-        def set_input_parameters(self):
-            pass
-
-    runtime_state._RUNTIME = State(config)
+    # A pipeline makes a subclass of this from the same config.
+    runtime_state._RUNTIME = runtime_state.RuntimeState(config)
     task(contiguous_tokens(plan), head_major(USP))
 
 

@@ -2,10 +2,11 @@
 
     run.py plans.json FOLDER [--task check] [--side-by-side 4]
 
-Results and traces are written to FOLDER. Time `host` with nothing beside it.
+Results and traces are written to FOLDER.
 """
 
 import argparse
+import fcntl
 import json
 import multiprocessing
 import os
@@ -41,6 +42,8 @@ def run_rank(plan, rank, port, pipe):
         NCCL_SOCKET_IFNAME="lo",
         NCCL_IB_DISABLE="1",
     )
+    plan["lock"] = (plan["folder"] / "lock").open("w")
+    fcntl.flock(plan["lock"], fcntl.LOCK_SH)
     results = []
     try:
         dist.init_process_group("nccl")

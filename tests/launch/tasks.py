@@ -1,5 +1,6 @@
 """What is done with a library's attention once its adapter has set it up. Each gives a dict."""
 
+import fcntl
 import statistics
 import time
 
@@ -9,8 +10,8 @@ from adapters import DEVICE, all_tokens, is_causal, position_ids
 
 # Of the root mean square. Rounding to bf16 gives about 0.003, and a wrong block of keys 0.1 or more.
 TOLERANCE = 0.01
-HOST_WARM_UPS = 5
-HOST_REPEATS = 21
+HOST_WARM_UPS = 3
+HOST_REPEATS = 15
 
 
 def whole_inputs(plan):
@@ -85,10 +86,20 @@ def host(plan, tokens, attend):
         times[name].append(time.perf_counter() - start)
         return result
 
-    for _ in range(HOST_WARM_UPS + HOST_REPEATS):
-        out = timed("forward", attend, *qkv)
-        if "backward" in times:
-            timed("backward", torch.autograd.grad, out, qkv, dout)
-    torch.cuda.synchronize()
+    def repeat(count):
+        for _ in range(count):
+            out = timed("forward", attend, *qkv)
+            if "backward" in times:
+                timed("backward", torch.autograd.grad, out, qkv, dout)
+        torch.cuda.synchronize()
+
+    repeat(HOST_WARM_UPS)
+    # Every running rank shares this lock, so the plans are timed one at a time, on a quiet machine.
+    on_cpu = dist.new_group(backend="gloo")
+    fcntl.flock(plan["lock"], fcntl.LOCK_UN)
+    if dist.get_rank() == 0:
+        fcntl.flock(plan["lock"], fcntl.LOCK_EX)
+    dist.barrier(on_cpu)
+    repeat(HOST_REPEATS)
     medians = {name: statistics.median(all[HOST_WARM_UPS:]) * 1e6 for name, all in times.items()}
     return {"passed": True, "host_us": medians}
