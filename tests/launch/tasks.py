@@ -69,7 +69,7 @@ def trace(plan, tokens, attend):
         torch.autograd.grad(out, qkv, dout)
         peaks["backward"] = torch.cuda.max_memory_allocated()
         torch.cuda.synchronize()
-    name = f"{plan['scenario']['strategy']}_rank{dist.get_rank()}.json.gz"
+    name = f"{plan['scenario']['strategy']}_{plan['scenario']['kernel']}_rank{dist.get_rank()}.json.gz"
     profile.export_chrome_trace(str(plan["folder"] / name))
     return {"passed": True, "peak_memory_bytes": peaks}
 
