@@ -73,6 +73,7 @@ const std::vector<HabitField>& habit_fields() {
       habit("rotation", &Habits::rotation),
       habit("rejoins_kv", &Habits::rejoins_kv),
       habit("rebuilds_halves", &Habits::rebuilds_halves),
+      habit("keeps_widened_part", &Habits::keeps_widened_part),
       habit("head_major", &Habits::head_major),
       habit("zigzags_whole_pack", &Habits::zigzags_whole_pack),
       habit("keeps_gathered", &Habits::keeps_gathered),

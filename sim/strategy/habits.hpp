@@ -76,6 +76,8 @@ struct Habits {
   Rotation rotation = Rotation::send_receive;
   bool rejoins_kv = false;       // A rotation by collectives concatenates K and V at every step.
   bool rebuilds_halves = false;  // Updates half of a sum by concatenating it with the other half.
+  // An unfused merge holds the first of its temporaries, the widened part, until it ends.
+  bool keeps_widened_part = false;
   bool head_major = false;       // Copies K and V into [batch][heads][rows][dim] to send them.
   bool zigzags_whole_pack = false;  // Rather than each document.
   bool keeps_gathered = false;      // The backward pass reuses the forward pass's gathered K and V.
