@@ -3,7 +3,7 @@
 title: DeepSpeed
 aliases: [alst, deepspeed-ulysses]
 versions: [0.20]
-costs: deepspeed
+costs: pytorch
 nccl_version: 2.28
 
 habits:

@@ -1,7 +1,7 @@
 # Hugging Face diffusers. Its ring all-gathers K and V, and then attends to one block at a time.
 title: diffusers
 versions: [0.44]
-costs: diffusers
+costs: pytorch
 nccl_version: 2.28
 
 habits:
@@ -11,6 +11,7 @@ habits:
   # The same merge as PyTorch's.
   merge_temporaries: 3
   merge_launches: 5
+  keeps_widened_part: true
 
 offers:
   - strategies: [ulysses, ring, usp]
@@ -40,4 +41,8 @@ launch:
           transformer.enable_parallelism(config=ContextParallelConfig(ulysses_degree={ulysses},
           ring_degree={ring}))
     notes:
+      - when: {ring: ">2"}
+        text: >-
+          USE THIS FOR INFERENCE ONLY. With ring_degree above 2, diffusers 0.44 computes wrong
+          gradients for K and V. To train, give ulysses so that the ring has at most 2 ranks.
       - The image's and the text's tokens must each be a multiple of {context}.

@@ -16,6 +16,7 @@ habits:
   # A merge is nine elementwise kernels, of which four pass over the whole output.
   merge_temporaries: 3
   merge_launches: 5
+  keeps_widened_part: true
 
 overrides:
   - when: {strategy: ring}

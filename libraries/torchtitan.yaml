@@ -59,6 +59,9 @@ launch:
       - config.parallelism.tensor_parallel_degree = {tensor_parallel}
       - config.parallelism.context_parallel_degree = {context}
       - {text: "config.parallelism.context_parallel_load_balancer = {balancer}", when: *split}
+      - >-
+        config.model = build_model_config(flavor, seq_len={block_rounded_tokens},
+        attn_backend="flex", parallelism=config.parallelism)
       - when: *split
         text: >-
           kernels = {FlexInnerAttention: AllGatherKVFlexInnerAttention,
@@ -67,6 +70,8 @@ launch:
         text: config = apply_transforms(config, [ContextParallelTransform(inner_attention_map=kernels)])
     notes:
       - >-
-        These are lines of your own recipe, where recipe is a shipped one such as llama3_8b. For the
-        flags of torchtitan 0.3 (--parallelism.context_parallel_degree {context}), give
-        implementation_version 0.3.
+        These are lines of your own recipe. recipe is a shipped one such as llama3_8b, and flavor its
+        size, such as "8B", whose longest context must not be shorter than seq_len.
+      - >-
+        torchtitan 0.3 takes flags instead, such as --parallelism.context_parallel_degree {context};
+        give implementation_version 0.3 for them.

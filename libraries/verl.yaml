@@ -2,7 +2,7 @@
 # Megatron back end is transformer-engine.
 title: verl
 versions: [0.9]
-costs: verl
+costs: pytorch
 nccl_version: 2.28
 
 habits:

@@ -2,7 +2,7 @@
 title: xDiT
 aliases: [xfuser]
 versions: [0.7]
-costs: xdit
+costs: pytorch
 nccl_version: 2.28
 inference: true
 
@@ -12,6 +12,7 @@ habits:
   transposes_twice: true
   merge_temporaries: 3
   merge_launches: 5
+  keeps_widened_part: true
 
 offers:
   - strategies: [ulysses, ring, usp]

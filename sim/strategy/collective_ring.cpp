@@ -9,6 +9,24 @@ constexpr Stream kRotationStream = kInnerKvStream;
 
 Region flat_region(const Kv& kv) { return {kv.k.buffer, kv.k.offset, kv.k.bytes() + kv.v.bytes()}; }
 
+// Adds `part`, which is valid on `tokens`, and gives the sum in the buffer that now holds it.
+template <class Tensor>
+Tensor accumulate(Builder& builder, const Tensor& sum, const Tensor& part, const TokenSet& tokens,
+                  bool rebuilds) {
+  builder.add(part, sum, tokens);
+  if (!rebuilds) return sum;
+  const Tensor rebuilt = builder.copied(sum, sum);
+  builder.release(sum);
+  return rebuilt;
+}
+
+void release_gradients(Builder& builder, const Gradients& gradients) {
+  builder.release(gradients.dq);
+  builder.release(gradients.dkv);
+}
+
+}  // namespace
+
 // Passes a flat buffer to the next member, and takes one from the member before.
 class RingShift {
  public:
@@ -106,24 +124,6 @@ class KvRotation {
   Region gathered_;
   Ticket gather_ticket_;
 };
-
-// Adds `part`, which is valid on `tokens`, and gives the sum in the buffer that now holds it.
-template <class Tensor>
-Tensor accumulate(Builder& builder, const Tensor& sum, const Tensor& part, const TokenSet& tokens,
-                  bool rebuilds) {
-  builder.add(part, sum, tokens);
-  if (!rebuilds) return sum;
-  const Tensor rebuilt = builder.copied(sum, sum);
-  builder.release(sum);
-  return rebuilt;
-}
-
-void release_gradients(Builder& builder, const Gradients& gradients) {
-  builder.release(gradients.dq);
-  builder.release(gradients.dkv);
-}
-
-}  // namespace
 
 CollectiveRing::CollectiveRing(Builder& builder, const Habits& habits, const Sharding& sharding,
                                Range kv_heads, Group group)

@@ -26,10 +26,15 @@ void ResultSum::merge(const Partial& part, const TokenSet& tokens) {
     builder_.copy(part, *sum_, tokens);
   } else {
     View out = part.out;
+    std::optional<View> widened;
     for (int i = 0; i < habits_.merge_temporaries; ++i) {
       const View before =
           std::exchange(out, builder_.copied(out, out.over(tokens).as(DataType::fp32)));
-      if (i > 0) builder_.release(before);
+      if (i == 1 && habits_.keeps_widened_part) {
+        widened = before;
+      } else if (i > 0) {
+        builder_.release(before);
+      }
     }
     // Both tensors of a part share one layout.
     const bool was_copied = habits_.merge_temporaries > 0;
@@ -37,6 +42,7 @@ void ResultSum::merge(const Partial& part, const TokenSet& tokens) {
                        was_copied ? builder_.copied(part.lse, part.lse.over(tokens)) : part.lse};
     builder_.launch_copy(Merge{*sum_, last, &tokens}, habits_.merge_kernel, habits_.merge_launches);
     if (was_copied) builder_.release(last);
+    if (widened) builder_.release(*widened);
     if (habits_.rebuilds_halves && &tokens != form_.out.layout) rebuild();
   }
   if (deferred_.empty()) builder_.release(part);

@@ -159,7 +159,9 @@ def deepspeed(plan, task):
     init_distributed()
     if "ALST" in plan["launch"]["framework"]:
         run_alst(
-            plan, task, lambda model: apply(plan, UlyssesSPAttentionHF=UlyssesSPAttentionHF, model=model)
+            plan,
+            task,
+            lambda model: apply(plan, UlyssesSPAttentionHF=UlyssesSPAttentionHF, model=model),
         )
         return
     attention = apply(
@@ -246,7 +248,10 @@ def diffusers(plan, task):
     transformer = WanTransformer3DModel(num_attention_heads=4, ffn_dim=8, text_dim=8, num_layers=1)
     apply(plan, transformer=transformer, ContextParallelConfig=ContextParallelConfig)
     processor = transformer.blocks[0].attn1.processor
-    settings = {"backend": processor._attention_backend, "parallel_config": processor._parallel_config}
+    settings = {
+        "backend": processor._attention_backend,
+        "parallel_config": processor._parallel_config,
+    }
     task(contiguous_tokens(plan), lambda *qkv: dispatch_attention_fn(*qkv, **settings))
 
 

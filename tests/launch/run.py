@@ -97,7 +97,9 @@ class Job:
 def summary(result):
     errors = [error for rank in result["ranks"] for error in rank.get("errors", {}).values()]
     details = [f"worst error {max(errors):.4f}"] if errors else []
-    details += {rank["exception"].splitlines()[-1] for rank in result["ranks"] if "exception" in rank}
+    details += {
+        rank["exception"].splitlines()[-1] for rank in result["ranks"] if "exception" in rank
+    }
     verdict = "ok" if result["passed"] else "FAILED"
     return f"{verdict:6} {result['seconds']:3.0f} s  {result['name']}  {'; '.join(details)}"
 

@@ -19,7 +19,9 @@ def whole_inputs(plan):
     scenario = plan["scenario"]
     torch.manual_seed(0)
     return [
-        torch.randn(1, scenario["tokens"], scenario[heads], scenario["head_dim"], device=DEVICE).bfloat16()
+        torch.randn(
+            1, scenario["tokens"], scenario[heads], scenario["head_dim"], device=DEVICE
+        ).bfloat16()
         for heads in ("heads", "kv_heads", "kv_heads", "heads")
     ]
 
@@ -49,7 +51,9 @@ def check(plan, tokens, attend):
         results += torch.autograd.grad(results[0], qkv, dout)
     errors = {
         name: ((result.float() - right[:, tokens]).norm() / right[:, tokens].norm()).item()
-        for name, result, right in zip(("out", "dq", "dk", "dv"), results, unsharded(plan), strict=False)
+        for name, result, right in zip(
+            ("out", "dq", "dk", "dv"), results, unsharded(plan), strict=False
+        )
     }
     same_layout = tokens.tolist() == plan["tokens"][dist.get_rank()]
     passed = same_layout and all(error < TOLERANCE for error in errors.values())
@@ -69,7 +73,9 @@ def trace(plan, tokens, attend):
         torch.autograd.grad(out, qkv, dout)
         peaks["backward"] = torch.cuda.max_memory_allocated()
         torch.cuda.synchronize()
-    name = f"{plan['scenario']['strategy']}_{plan['scenario']['kernel']}_rank{dist.get_rank()}.json.gz"
+    name = (
+        f"{plan['scenario']['strategy']}_{plan['scenario']['kernel']}_rank{dist.get_rank()}.json.gz"
+    )
     profile.export_chrome_trace(str(plan["folder"] / name))
     return {"passed": True, "peak_memory_bytes": peaks}
 

@@ -82,7 +82,9 @@ def main():
     ranks = range(len(args.schedule.ranks))
     simulated = [f"rank {rank}: {line}" for rank in ranks for line in args.schedule.digest(rank)]
     if simulated != recorded:
-        sys.exit("\n".join(difflib.unified_diff(recorded, simulated, "trace", "schedule", lineterm="")))
+        sys.exit(
+            "\n".join(difflib.unified_diff(recorded, simulated, "trace", "schedule", lineterm=""))
+        )
     print(f"all {len(recorded)} attention calls and transfers of {len(ranks)} ranks agree")
 
 
