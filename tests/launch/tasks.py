@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from adapters import DEVICE, all_tokens, is_causal, position_ids
 
-# Of the root mean square. Rounding to bf16 gives about 0.003, and a wrong block of keys 0.1 or more.
+# Relative, in the 2-norm. Rounding to bf16 gives about 0.003, and a wrong block of keys over 0.1.
 TOLERANCE = 0.01
 HOST_WARM_UPS = 3
 HOST_REPEATS = 15
