@@ -151,7 +151,8 @@ void OperationCheck::check(const Move& move) {
 
 void OperationCheck::check(const Permute& permute) const {
   const auto& [whole, split, groups, join] = permute;
-  require(groups >= 1 && groups <= job_.split.gpus(), "groups must be from 1 to gpus");
+  require(groups >= 1 && groups <= std::max(job_.split.gpus(), job_.shape.heads),
+          "groups must be from 1 to gpus or heads, whichever is more");
   require(split.dim == whole.dim && split.layout->rows() == groups * whole.layout->rows() &&
               split.heads == std::max(1, whole.heads / groups) &&
               (whole.heads % groups == 0 || groups % whole.heads == 0),
