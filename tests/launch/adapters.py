@@ -276,13 +276,13 @@ def yunchang(plan, task):
     from yunchang.globals import PROCESS_GROUP
     from yunchang.kernels import AttnType
 
-    *setup, constructor = plan["launch"]["settings"]
+    setup, constructor, *_ = plan["launch"]["settings"]
     names = vars(yunchang) | {
         "PROCESS_GROUP": PROCESS_GROUP,
         "AttnType": types.SimpleNamespace(FA=AttnType.TORCH_FLASH),
         "rank": dist.get_rank(),
         "world_size": dist.get_world_size(),
     }
-    exec("\n".join(setup), names)
+    exec(setup, names)
     plan["launches"].pop("backward")
     task(contiguous_tokens(plan), eval(constructor, names))
