@@ -96,12 +96,12 @@ std::string plan_heading(const Plan& plan) {
   const Scenario& scenario = plan.search.plans.front().scenario;
   const Job& job = scenario.job;
   return fmt::format(
-      "{} tokens in all, {} mask, {}:{} heads of {}, one layer forward and backward\n"
+      "{} tokens in all, {} mask, {}:{} heads of {}, one layer forward{}\n"
       "{} x {} ({}), {} with {} and NCCL {}; attention may use {} of each GPU\n\n",
       describe_tokens(job.mask.tokens), describe_mask(job), job.shape.heads, job.shape.kv_heads,
-      job.shape.head_dim, scenario.machine.gpus, scenario.machine.cluster.gpu.name,
-      scenario.machine.cluster.name, job.library->label(), name_of(job.kernel),
-      scenario.machine.nccl_version(), describe(plan.memory_limit));
+      job.shape.head_dim, job.has_backward() ? " and backward" : "", scenario.machine.gpus,
+      scenario.machine.cluster.gpu.name, scenario.machine.cluster.name, job.library->label(),
+      name_of(job.kernel), scenario.machine.nccl_version(), describe(plan.memory_limit));
 }
 
 std::string plan_text(const Plan& plan, const PlanOptions& options, bool lists_rejections) {

@@ -13,7 +13,7 @@ constexpr Index kLengthResolution = 128;
 // rule that was broken.
 std::string main_obstacle(const Search& search, const Scenario& problem) {
   std::string reason = search.rejected.at(search.legal > 0 ? search.rejected.size() - 1 : 0).reason;
-  if (search.legal > 0 && problem.training) {
+  if (search.legal > 0 && problem.training && !problem.job.library->inference) {
     reason +=
         fmt::format(", since the rest of the step takes {}; give other_memory if yours takes less",
                     describe(problem.training->memory_besides_attention(problem.most_batch_tokens(),
@@ -79,12 +79,13 @@ class TargetTest {
   bool is_met_in(const Scenario& problem) {
     const Seconds for_attention = *options_.target - dense_time(problem);
     const Bytes limit = attention_memory_limit(problem, options_.headroom);
-    const Search search = search_splits(
-        settings_, problem,
-        {.memory_limit = limit,
-         .time_limit = for_attention / main_layers(problem),
-         .threads = options_.threads,
-         .repeats_forward = problem.training && problem.training->recompute == Recompute::full});
+    const Search search =
+        search_splits(settings_, problem,
+                      {.memory_limit = limit,
+                       .time_limit = for_attention / main_layers(problem),
+                       .threads = options_.threads,
+                       .repeats_forward = problem.training && !problem.job.library->inference &&
+                                          problem.training->recompute == Recompute::full});
     const int gpus = problem.machine.gpus;
     if (search.plans.empty() && search.pruned.empty()) {
       record_miss(gpus, Seconds::max(), main_obstacle(search, problem));
@@ -123,6 +124,8 @@ Bytes attention_memory_limit(const Scenario& problem, double headroom) {
   const auto capacity = static_cast<double>(problem.machine.cluster.gpu.memory.value);
   const Bytes usable{static_cast<std::int64_t>(capacity * (1 - headroom))};
   if (!problem.training) return usable;
+  // The estimate is of training's optimizer state and activations.
+  if (problem.job.library->inference && !problem.training->other_memory) return usable;
   return usable - problem.training->memory_besides_attention(problem.most_batch_tokens(),
                                                              problem.machine.gpus);
 }

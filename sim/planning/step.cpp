@@ -10,7 +10,7 @@ namespace ringcast {
 namespace {
 
 bool has_step(const Scenario& scenario) {
-  return scenario.training && !scenario.training->layer_alone;
+  return scenario.training && !scenario.training->layer_alone && !scenario.job.library->inference;
 }
 
 // Finds the fastest split of this layer that keeps each token on the rank where `main` has it.
@@ -132,8 +132,7 @@ std::vector<std::string> left_out_of(const StepEstimate& step) {
   }
   add(training.model && !training.other_memory,
       "memory for logits, gathered weights, NCCL and fragmentation");
-  add(!scenario.job.has_backward(),
-      "attention's backward pass, which this kernel or library lacks");
+  add(!scenario.job.has_backward(), "attention's backward pass, which this kernel lacks");
   return items;
 }
 

@@ -163,6 +163,15 @@ void override_machine(Settings& settings, const Settings& overrides) {
   settings.overlay(overrides);
 }
 
+// A file names no library, so only its phases tell that it is for inference.
+void allow_forward_alone(const Json& file, Job& job) {
+  const auto phases = file.find("phases");
+  if (phases == file.end() || phases->size() != 1 || !job.has_backward()) return;
+  Library inference = *job.library;
+  inference.inference = true;
+  job.library = std::make_shared<const Library>(std::move(inference));
+}
+
 }  // namespace
 
 StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path& path,
@@ -184,6 +193,7 @@ StoredSchedule parse_schedule(std::string_view text, const std::filesystem::path
 
   StoredSchedule stored{format == 1 ? resolve_format1(settings, overrides.has("kernel"))
                                     : resolve_replayed(settings)};
+  allow_forward_alone(json, stored.scenario.job);
   read_at(at_file, [&] {
     if (stored.scenario.packs.size() > 1) {
       throw InputError("a schedule is for one pack; give its lengths as documents, or samples: 1");

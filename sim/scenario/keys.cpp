@@ -37,7 +37,7 @@ std::span<const KeyHelp> scenario_keys() {
         {"strategy", "ulysses, ring, allgather, usp (default), loongtrain, hybrid or magi"},
         {"ulysses", "all-to-all degree; the ring takes the rest"},
         {"inner_ring", "ranks in one of loongtrain's windows"},
-        {"layout", "zigzag (default), contiguous or striped"},
+        {"layout", "zigzag (default), contiguous, striped or ptrr"},
         {"placement", "head_first (default) or context_first"},
         {"stages", "magi's remote stages (default 2)"},
         {"chunk", "tokens that magi deals out at a time (default 2048)"},
