@@ -40,7 +40,10 @@ offers:
     kernels: [cudnn, fa2, flex]
   - strategies: allgather
     layouts: [zigzag, contiguous, ptrr]
-    masks: static
+    masks:
+      [full_sliding_window, causal_sliding_window, full_document, causal_document, share_question,
+       causal_blockwise, global_sliding, prefix_lm_causal, prefix_lm_document, block_causal_document,
+       full_sliding_window_document, causal_sliding_window_document]
     kernels: flex
   - strategies: ring
     layouts: [zigzag, contiguous]
