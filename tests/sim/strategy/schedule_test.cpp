@@ -100,7 +100,8 @@ std::string random_split_keys(const Offer& offer, Random& random) {
       name_of(offer.strategy), tensor * ulysses * ring, ulysses, inner, tensor, name_of(layout));
   text += pick(std::array{"head_dim=16 v_head_dim=32 ", "head_dim=16 "});
   text += fmt::format("placement={} ", name_of(pick(all_of<Placement>())));
-  text += fmt::format("kv_heads={} ", offer.repeats_kv_heads ? pick(std::array{1, 2, 4}) : 4);
+  text += fmt::format("kv_heads={} ",
+                      offer.repeats_kv_heads ? pick(std::array{1, 2, 4}) : pick(std::array{4, 8}));
   for (const char* key : {"chunk", "rank_tokens", "stages"}) {
     text += fmt::format("{}={} ", key, random.between(1, 6));
   }
