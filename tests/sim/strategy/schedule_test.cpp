@@ -73,7 +73,7 @@ void check_schedule(const Scenario& scenario) {
   // The engine refuses a message without a receive of its size, and a deadlock.
   const Topology topology(scenario.machine.cluster, scenario.machine.gpus);
   Simulation simulation(scenario.machine, topology, *schedule);
-  for (Coverage& pass : coverage) {
+  for (Coverage& pass : std::span(coverage).first(scenario.job.has_backward() ? 2 : 1)) {
     REQUIRE(pass.wrong_pairs() == 0);
     Bytes in_transit;
     for (const RankTotals& rank : simulation.next_phase().ranks)
