@@ -78,7 +78,7 @@ struct Habits {
   bool rebuilds_halves = false;  // Updates half of a sum by concatenating it with the other half.
   // An unfused merge holds the first of its temporaries, the widened part, until it ends.
   bool keeps_widened_part = false;
-  bool head_major = false;       // Copies K and V into [batch][heads][rows][dim] to send them.
+  bool head_major = false;          // Copies K and V into [batch][heads][rows][dim] to send them.
   bool zigzags_whole_pack = false;  // Rather than each document.
   bool keeps_gathered = false;      // The backward pass reuses the forward pass's gathered K and V.
   // One kernel call takes the gathered keys as they arrive, under a block mask rewritten to suit.
