@@ -163,8 +163,6 @@ Bytes AttentionCost::workspace(const Work& work, Index query_rows, Index key_row
     bytes += pairs * (shape_.batch * heads * (backward_ ? 3.0 : 2.0) + 1) * element;
   } else if (kernel_ == Kernel::sdpa && !is_plain(mask_.kind)) {
     bytes += pairs * (1 + element);  // The boolean mask, and the bias made from it.
-  } else if (kernel_ == Kernel::flex) {
-    bytes += pairs * (is_block_sparse(mask_.kind) ? kv_heads : 1);  // To build the block map.
   }
   return whole_bytes(bytes);
 }
