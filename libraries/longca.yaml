@@ -7,11 +7,13 @@ benchmark: longca
 
 habits:
   joins_kv: true
+  joins_gradients: true
   keeps_blocks: true
   compute_streams: 2
   copies_halves: true
   strips_padding: true
-  transposes_twice: true
+  blocking_exchanges: true
+  second_copy: both
   merges: after_loop
   merge_launches: 6
   merge_kernel: true
@@ -21,9 +23,9 @@ habits:
   gathers_visible_keys: true
 
 overrides:
-  # cuDNN takes padded offsets directly.
+  # TransformerEngine's call of cuDNN takes padded offsets directly, and clears its outputs first.
   - when: {kernel: cudnn}
-    habits: {strips_padding: false}
+    habits: {strips_padding: false, zeroes_outputs: true}
   - when: {strategy: loongtrain}
     habits: {gradient_route: through_window, keeps_blocks: false}
 

@@ -6,7 +6,8 @@ costs: ring-flash-attn
 nccl_version: 2.21
 
 habits:
-  transposes_twice: true
+  blocking_exchanges: true
+  second_copy: both
   merge_launches: 3
   merge_temporaries: 3  # The widened part, its difference from the sum, and that scaled.
   gradient_wire: fp32

@@ -23,7 +23,7 @@ habits:
   keeps_blocks: true
   compute_streams: 2
   copies_halves: true
-  transposes_twice: true
+  second_copy: both
   merges: after_loop
   merge_launches: 2
   merge_kernel: true
@@ -40,9 +40,21 @@ overrides:
   - when: {ring: 2}
     unless: {architecture: blackwell}
     habits: {paired: false}
-  # NO_LOAD_BALANCE calls one kernel on the whole shard.
-  - when: {strategy: allgather, layout: contiguous}
+  # Packs are reordered and halved by its own kernels, and a ring's other copies are contiguous.
+  - when: {documents: true}
+    habits: {copy_kernels: true}
+  - when: {strategy: ring}
+    habits: {copy_kernels: true}
+  # Without documents, a half of the sequence-first layout is a view.
+  - when: {strategy: [ring, usp], documents: false}
     habits: {copies_halves: false}
+  - when: {documents: true, kernel: cudnn}
+    habits: {zeroes_outputs: true}
+  # A packed all-gather hands each kernel the whole shard and all keys, and adds up whole gradients.
+  - when: {strategy: allgather, documents: true}
+    habits: {zeroes_outputs: true, copies_halves: false}
+  - when: {strategy: allgather, documents: false, indexed: false}
+    habits: {gathers_visible_keys: true}
 
 offers:
   - strategies: ulysses

@@ -9,7 +9,8 @@ inference: true
 habits:
   rotation: all_gather
   rejoins_kv: true
-  transposes_twice: true
+  blocking_exchanges: true
+  second_copy: both
   merge_temporaries: 3
   merge_launches: 5
   keeps_widened_part: true

@@ -58,6 +58,7 @@ const std::map<std::string, Bounds, std::less<>>& known_bounds() {
       {"kernel.launch_us", {1, 200}},
       {"gpu.gap_us", {0.3, 30}},
       {"library.host_us", {1, 200}},
+      {"library.entry_us", {5, 2000}},
       {"nccl.start_us", {1, 200}},
       {"nccl.network_start_us", {1, 50}},
       {"nccl.network_peer_us", {0.2, 50}},

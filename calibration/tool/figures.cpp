@@ -34,6 +34,31 @@ std::string largest_jobs_table(const std::vector<ShippedFit::LargestJob>& jobs) 
   return text;
 }
 
+std::string sources_table(const Validation& runs) {
+  auto sources = runs.sources;
+  sources.emplace_back("**All**", runs.summary);
+  return error_table("Source", sources);
+}
+
+std::string headline(const ShippedFit& fit) {
+  const auto of_runs = [](const ErrorSummary& runs, std::string_view what) {
+    return fmt::format("- {} published runs {}: median error {:.1f}%, 90th percentile {:.1f}%.\n",
+                       runs.count, what, 100 * runs.median, 100 * runs.p90);
+  };
+  const ErrorSummary& kernels = fit.kernels.front().second;
+  return of_runs(
+             fit.runs.summary,
+             "of MagiAttention and its baselines, InternEvo, ring-flash-attention and yunchang, "
+             "timed by their makers on 8 to 64 GPUs") +
+         of_runs(fit.library_runs.summary,
+                 "of TransformerEngine, timed by its developers on 2 to 8 GPUs, and of CHARM+'s "
+                 "ring on 16") +
+         fmt::format(
+             "- {} kernel timings of our own on H100 and H200: median error {:.1f}%, 95th "
+             "percentile {:.1f}%.\n",
+             kernels.count, 100 * kernels.median, 100 * kernels.p95);
+}
+
 std::string misses_table(const Validation& runs) {
   std::vector<ScoredRow> rows = runs.rows;
   std::stable_sort(rows.begin(), rows.end(), [](const ScoredRow& a, const ScoredRow& b) {
@@ -95,11 +120,11 @@ void replace_blocks(const std::filesystem::path& page,
 }  // namespace
 
 void write_figures(const ShippedFit& fit, const std::filesystem::path& root) {
-  auto sources = fit.runs.sources;
-  sources.emplace_back("**All**", fit.runs.summary);
-  const ErrorSummary& kernels = fit.kernels.front().second;
   const std::map<std::string, std::string> blocks{
-      {"sources", error_table("Source", sources)},
+      {"sources", sources_table(fit.runs)},
+      {"library sources", sources_table(fit.library_runs)},
+      {"library plans", plans_text(fit.library_runs)},
+      {"library misses", misses_table(fit.library_runs)},
       {"groups", error_table("Group left out", fit.runs.groups)},
       {"plans", plans_text(fit.runs)},
       {"misses", misses_table(fit.runs)},
@@ -107,16 +132,13 @@ void write_figures(const ShippedFit& fit, const std::filesystem::path& root) {
       {"collectives", largest_jobs_table(fit.collectives)},
       {"widths", widths_table(fit.outside_domains())},
       {"other gpus", other_gpus_table(fit.other_gpus)},
-      {"headline",
-       fmt::format(
-           "- {} published runs on 8 to 64 GPUs: median error {:.1f}%, 90th percentile {:.1f}%.\n"
-           "- {} kernel timings on H100 and H200: median error {:.1f}%, 95th percentile {:.1f}%.\n",
-           fit.runs.summary.count, 100 * fit.runs.summary.median, 100 * fit.runs.summary.p90,
-           kernels.count, 100 * kernels.median, 100 * kernels.p95)}};
+      {"headline", headline(fit)}};
   for (const char* page : {"docs/validation.md", "README.md"}) replace_blocks(root / page, blocks);
 
   std::string table = csv_line({"source", "run", "pass", "measured_ms", "predicted_ms"});
-  for (const ScoredRow& row : fit.runs.rows) {
+  std::vector<ScoredRow> rows = fit.runs.rows;
+  rows.insert(rows.end(), fit.library_runs.rows.begin(), fit.library_runs.rows.end());
+  for (const ScoredRow& row : rows) {
     table += csv_line({row.source, row.what, row.pass, fmt::format("{:.5g}", to_ms(row.measured)),
                        fmt::format("{:.5g}", to_ms(row.predicted))});
   }
@@ -126,10 +148,11 @@ void write_figures(const ShippedFit& fit, const std::filesystem::path& root) {
 std::string shipped_predictions(const std::filesystem::path& root) {
   const std::filesystem::path folder = root / "calibration/measurements";
   std::string table = csv_line({"row", "predicted_ms"});
-  for (const char* file : {"published/runs.csv", "h100/kernels.csv", "h100/collectives.csv"}) {
+  for (const char* file : {"published/runs.csv", "published/libraries.csv", "h100/kernels.csv",
+                           "h100/collectives.csv"}) {
     const std::vector<ScoredRow> rows = validate({folder / file}, {}).rows;
     const std::size_t spacing =
-        std::string_view(file).starts_with("published") ? 1 : kSampleSpacing;
+        std::string_view(file).starts_with("published/runs") ? 1 : kSampleSpacing;
     for (std::size_t i = 0; i < rows.size(); i += spacing) {
       table += csv_line({rows[i].place.substr(folder.string().size() + 1),
                          fmt::format("{:.4g}", to_ms(rows[i].predicted))});

@@ -38,6 +38,21 @@ Measurements read_folder(const std::filesystem::path& folder) {
   return all;
 }
 
+// The runs of libraries.csv are left out a whole source at a time.
+std::vector<MeasuredRun> read_published_runs(const std::filesystem::path& folder) {
+  const auto read = [&](const char* file) {
+    Measurements measured;
+    read_measurements(folder / file, std::nullopt, measured);
+    return resolve_runs(measured.runs);
+  };
+  std::vector<MeasuredRun> runs = read("runs.csv");
+  for (MeasuredRun& run : read("libraries.csv")) {
+    run.group = run.row.source;
+    runs.push_back(std::move(run));
+  }
+  return runs;
+}
+
 }  // namespace
 
 ShippedFit::ShippedFit(const std::filesystem::path& calibration_folder)
@@ -145,8 +160,7 @@ std::vector<double> ShippedFit::study_largest_log(std::vector<CollectiveMeasurem
 }
 
 void ShippedFit::fit_runs() {
-  const std::vector<MeasuredRun> measured =
-      resolve_runs(read_folder(folder_ / "measurements" / "published").runs);
+  const std::vector<MeasuredRun> measured = read_published_runs(folder_ / "measurements/published");
   for (const MeasuredRun& run : measured) {
     const Profile& own = changes_[run.gpu()];
     const double gpus = run.scenario.machine.gpus;
@@ -161,7 +175,14 @@ void ShippedFit::fit_runs() {
   const Profiles before = profiles_;
   // Published kernel figures come from short benchmarks of other builds, so published runs may
   // refine them. What we timed ourselves stays.
-  const std::vector<Observation> observations = observe_runs(measured, before, Basis::published);
+  std::vector<Observation> observations = observe_runs(measured, before, Basis::published);
+  for (Observation& row : observations) {
+    // Nor may one site's hosts or GPUs replace a library's measured costs, or slow every job.
+    std::erase_if(row.freedoms, [&](const Freedom& freedom) {
+      return freedom.parameter == "gpu.job_speed" ||
+             (freedom.shared && before.at(row.gpu).at(freedom.parameter).basis == Basis::measured);
+    });
+  }
   adopt(fit(observations, before).changes);
   std::map<std::string, Profiles> by_group = fit_leaving_out_folds(observations, before, profiles_);
   // The widths come from these very runs, so their domains need no error of their own.

@@ -38,7 +38,8 @@ class ShippedFit {
   std::vector<Study> kernels;           // By GPU and kind of figure.
   std::vector<LargestJob> collectives;  // By site, and then all together.
   std::vector<OtherGpu> other_gpus;
-  Validation runs;
+  Validation runs;          // Left out by source and size.
+  Validation library_runs;  // Left out a whole source at a time.
 
  private:
   // One GPU's. The observations point into the rest.

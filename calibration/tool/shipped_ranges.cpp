@@ -247,7 +247,10 @@ void ShippedFit::fit_ranges(const std::vector<MeasuredRun>& measured, const Prof
   }
   set_widths(changes_[""], differences, "_difference", "pairs of plans");
   changes_[""].overlay(widths());
-  runs = summarise_rows(std::move(rows));
+  const auto of_whole_sources =
+      std::ranges::find_if(rows, [](const ScoredRow& row) { return row.group == row.source; });
+  runs = summarise_rows({rows.begin(), of_whole_sources});
+  library_runs = summarise_rows({of_whole_sources, rows.end()});
 }
 
 }  // namespace ringcast

@@ -165,7 +165,8 @@ EngineOptions Pricer::engine_options(std::size_t phase) const {
   return {.link_efficiency = NcclParameters::read(*machine_.profile).link_efficiency,
           .power_recovery = value_of(machine_, "gpu.power_recovery"),
           .power_reserve = microseconds(value_of(machine_, "gpu.power_reserve_us")),
-          .rest = declarations_.phases.at(phase).rest};
+          .rest = declarations_.phases.at(phase).rest,
+          .host_start = declarations_.entry_time};
 }
 
 const AttentionCost& Pricer::cost_of(const KernelVariant& variant) {

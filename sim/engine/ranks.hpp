@@ -16,6 +16,7 @@ class Ranks {
       : lanes_(lanes), options_(options), ranks_(lanes.simulated_index(topology.gpus())) {
     for (int rank = 0; rank < topology.gpus(); rank += lanes_.count()) {
       at(rank).rank = rank;
+      at(rank).host_clock = to_ticks(options.host_start);
       at(rank).gpu.power = options.rest.count() * options.power_recovery * 1e9;
       at(rank).gpu.speed = topology.cluster().speed_of(rank);
     }

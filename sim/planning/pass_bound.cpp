@@ -14,7 +14,8 @@ PassBound::PassBound(const EngineOptions& options, int gpu_sms, double gpu_speed
     : sms_(gpu_sms),
       speed_(gpu_speed),
       recovery_(options.power_recovery / gpu_speed),
-      earned_(static_cast<double>(to_ticks(options.rest)) * recovery_) {
+      earned_(static_cast<double>(to_ticks(options.rest)) * recovery_),
+      host_(static_cast<double>(to_ticks(options.host_start))) {
   last_boosted_.fill(kNone);
 }
 

@@ -56,7 +56,7 @@ class PassBound {
   double speed_;
   double recovery_;  // r
   double earned_;    // By the rest before the pass, and by kernels that draw little power.
-  double host_ = 0;
+  double host_;
   std::vector<Link> links_;
   std::array<std::vector<int>, kStreams> streams_;
   std::array<int, kStreams> last_boosted_{};

@@ -219,6 +219,10 @@ Declarations OperationReader::read_declarations(JsonFields& file) {
   const Json& launch = file.at("launch_us");
   read_at([] { return "launch_us"; },
           [&] { declarations.launch_time = microseconds(number_in(launch, 0, 1e4)); });
+  if (const Json* entry = file.find("entry_us")) {
+    read_at([] { return "entry_us"; },
+            [&] { declarations.entry_time = microseconds(number_in(*entry, 0, 1e5)); });
+  }
   for (const Json& item : file.list("streams")) {
     read_at([&] { return fmt::format("stream {}", declarations.streams.size()); },
             [&] {

@@ -142,8 +142,9 @@ std::string declarations_text(const Declarations& declarations) {
   for (const auto& [name, rest] : declarations.phases) {
     phases.push_back({{"name", name}, {"rest_us", in_microseconds(rest)}});
   }
-  return fmt::format("\"launch_us\": {},\n\"streams\": {},\n\"phases\": {}",
-                     in_microseconds(declarations.launch_time), streams.dump(), phases.dump());
+  return fmt::format("\"launch_us\": {},\n\"entry_us\": {},\n\"streams\": {},\n\"phases\": {}",
+                     in_microseconds(declarations.launch_time),
+                     in_microseconds(declarations.entry_time), streams.dump(), phases.dump());
 }
 
 }  // namespace

@@ -366,7 +366,8 @@ LibraryCosts library_costs(const Profile& profile, const Library& library) {
         !library.costs_of.empty() && !profile.parameters().contains(under(library.profile_name));
     return profile.at(under(borrows ? library.costs_of : library.profile_name)).value;
   };
-  return {microseconds(value("host_us")), value("copy_efficiency"), value("channel_efficiency")};
+  return {microseconds(value("host_us")), microseconds(value("entry_us")), value("copy_efficiency"),
+          value("channel_efficiency")};
 }
 
 std::optional<Job> with_version(Settings settings, const Machine& machine, Job job,

@@ -25,6 +25,8 @@ class Builder {
     copy_efficiency_ = static_cast<float>(of_copies);
     channel_efficiency_ = static_cast<float>(of_channels);
   }
+  // Makes every later Move as fast as a plain copy.
+  void tune_moves() { moves_are_tuned_ = true; }
   // Marks the copies and merges that follow as fused, or stops doing so.
   void fuse(bool fused) { fused_ = fused; }
   [[nodiscard]] Ticket ticket_of(Stream stream) const { return {stream, issued_.at(stream)}; }
@@ -68,11 +70,11 @@ class Builder {
   }
 
   void copy(const View& from, const View& to, const TokenSet& tokens) {
-    launch_copy(Move{from, to, &tokens, false});
+    launch_copy(Move{from, to, &tokens, false}, moves_are_tuned_);
   }
   void add(const View& from, const View& to, const TokenSet& tokens) {
     const Move move{from, to, &tokens, true};
-    launch_copy(move, move.adds_like_to_like());
+    launch_copy(move, moves_are_tuned_ || move.adds_like_to_like());
   }
   void zero(const View& view) { launch_copy(Fill{view, false}, true); }
   void copy(const Kv& from, const Kv& to, const TokenSet& tokens);
@@ -102,6 +104,7 @@ class Builder {
   Section* section_ = nullptr;
   Stream current_ = 0;
   bool fused_ = false;
+  bool moves_are_tuned_ = false;
   bool follows_transfer_ = false;
   float copy_efficiency_ = 1;
   float channel_efficiency_ = 1;

@@ -25,6 +25,7 @@ struct Declarations {
   std::vector<StreamSpec> streams;  // Operations name them by their index.
   std::vector<Phase> phases;
   Seconds launch_time{};  // That the host takes to launch one kernel.
+  Seconds entry_time{};   // That the host takes in each phase before its first launch.
 };
 
 }  // namespace ringcast

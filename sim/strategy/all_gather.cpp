@@ -67,7 +67,7 @@ Sections AllGather::forward(Tensors& tensors) {
   tensors.result = b.allocate(tensors.result_for(tensors.q));
   for (const GatherPlan::Call& call : calls(tensors)) {
     KernelCall kernel(b, habits(), tensors, kv, {call.queries, call.keys, &call.work});
-    if (habits().copies_halves) {
+    if (habits().copies_halves || habits().zeroes_outputs) {
       const Partial half = kernel.halve_queries().forward();
       b.copy(half, tensors.result, *call.queries);
       b.release(half);
@@ -88,7 +88,9 @@ Sections AllGather::backward(Tensors& tensors) {
   const Kv kv = kept_ ? *kept_ : Kv{gather(tensors.kv.k), gather(tensors.kv.v)};
   GradientSum<View> dq(b, tensors.q);
   std::optional<Kv> zeros;
-  if (habits().gathers_visible_keys) b.zero(zeros.emplace(b.allocate(kv)));
+  if (habits().gathers_visible_keys || habits().zeroes_outputs) {
+    b.zero(zeros.emplace(b.allocate(kv)));
+  }
   GradientSum<Kv> dkv(b, kv, zeros);
   for (const GatherPlan::Call& call : calls(tensors)) {
     const Gradients part =

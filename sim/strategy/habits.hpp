@@ -39,19 +39,25 @@ constexpr auto names_of(Rotation /*tag*/) {
 }
 
 // The direction in which Ulysses copies a tensor both before and after its all-to-all.
-enum class SecondCopy : std::uint8_t { none, to_heads, to_tokens };
-constexpr auto names_of(SecondCopy /*tag*/) { return name_list("none", "to_heads", "to_tokens"); }
+enum class SecondCopy : std::uint8_t { none, to_heads, to_tokens, both };
+constexpr auto names_of(SecondCopy /*tag*/) {
+  return name_list("none", "to_heads", "to_tokens", "both");
+}
 
 // Each field has a line in the table of habits.cpp, which gives it its name in a library's file.
 struct Habits {
   // Sends a block only to ranks that attend to it, and runs a ring of one as a bare kernel.
   bool skips_needless = false;
-  bool joins_kv = false;      // Concatenates K and V to send them as one message.
-  bool keeps_blocks = false;  // Frees no received block before the forward pass ends.
+  bool joins_kv = false;         // Concatenates K and V to send them as one message.
+  bool joins_gradients = false;  // Concatenates a ring step's dK and dV before adding them.
+  bool keeps_blocks = false;     // Frees no received block before the forward pass ends.
   int compute_streams = 1;
-  bool copies_halves = false;     // Copies a zigzag half out rather than pointing at it.
-  bool strips_padding = false;    // Gathers the real rows before each kernel, and scatters after.
-  bool transposes_twice = false;  // Copies on both sides of an all-to-all.
+  bool copies_halves = false;   // Copies a zigzag half out rather than pointing at it.
+  bool strips_padding = false;  // Gathers the real rows before each kernel, and scatters after.
+  // Clears a kernel's outputs first, since it leaves the padding between documents unwritten.
+  bool zeroes_outputs = false;
+  // Moves rows with kernels of its own, at the speed of a plain copy. Transposes stay slower.
+  bool copy_kernels = false;
   MergeTime merges = MergeTime::each_step;
   int merge_launches = 1;
   bool merge_kernel = false;  // Merges in one hand-written kernel, at the speed of a plain copy.
@@ -83,9 +89,8 @@ struct Habits {
   bool keeps_gathered = false;      // The backward pass reuses the forward pass's gathered K and V.
   // One kernel call takes the gathered keys as they arrive, under a block mask rewritten to suit.
   bool masks_gathered_keys = false;
-  bool scatters_in_fp32 = false;  // The reduce-scatter of dK and dV.
-  // These two refine `transposes_twice`, which means blocking and a second copy both ways.
-  bool blocking_exchanges = false;
+  bool scatters_in_fp32 = false;    // The reduce-scatter of dK and dV.
+  bool blocking_exchanges = false;  // Ulysses waits for each all-to-all before it starts the next.
   SecondCopy second_copy = SecondCopy::none;
   bool gathers_positions = false;  // Ulysses all-gathers the position ids in each layer.
 };

@@ -76,12 +76,10 @@ void HeadExchange::gather_positions(const View& q) {
   for (const View& ids : {own, gathered, joined}) b.release(ids);
 }
 
-bool HeadExchange::blocks() const {
-  return habits().transposes_twice || habits().blocking_exchanges || uneven_;
-}
+bool HeadExchange::blocks() const { return habits().blocking_exchanges || uneven_; }
 
 bool HeadExchange::transposes_again(const View& share, SecondCopy direction) const {
-  return (habits().transposes_twice || habits().second_copy == direction) &&
+  return (habits().second_copy == SecondCopy::both || habits().second_copy == direction) &&
          share.heads * share.batch > 1;
 }
 

@@ -70,6 +70,7 @@ class JobSchedule final : public Schedule {
     };
     builder.use_efficiencies(job_.library_costs.copy_efficiency,
                              job_.library_costs.channel_efficiency);
+    if (habits_.copy_kernels) builder.tune_moves();
     const std::unique_ptr<Part> part = make_part(builder, kv_heads);
 
     Tensors tensors = allocate_inputs(builder, heads, kv_heads);
@@ -203,6 +204,8 @@ Declarations declarations_of(const Job& job) {
   Declarations declarations{attention_streams(job.habits().urgent_transfers),
                             {{std::string(name_of(Pass::forward)), rest}},
                             job.library_costs.launch_time};
+  // On one GPU a prediction is of the kernel alone.
+  if (job.split.gpus() > 1) declarations.entry_time = job.library_costs.entry_time;
   if (job.has_backward())
     declarations.phases.push_back({std::string(name_of(Pass::backward)), rest});
   return declarations;

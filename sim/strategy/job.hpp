@@ -32,6 +32,7 @@ struct Indexer {
 // What a profile says of a library's own code. Its schedules carry these in their operations.
 struct LibraryCosts {
   Seconds launch_time{};          // On the host, for one kernel.
+  Seconds entry_time{};           // On the host, before a pass's first launch.
   double copy_efficiency = 1;     // Of its gathers, transposes and merges, against a plain copy.
   double channel_efficiency = 1;  // Of its sends over the network, against nccl-tests.
 };

@@ -18,6 +18,7 @@ KernelCall& KernelCall::halve_keys() {
 
 Partial KernelCall::forward() {
   const Partial result = builder_.allocate(tensors_.result_for(call_.q));
+  if (habits_.zeroes_outputs) builder_.zero(result.out);
   forward_into(result);
   return result;
 }
@@ -95,6 +96,10 @@ Gradients KernelCall::attend_backward(Partial final, View dout) {
     builder_.release(compact.dq);
     builder_.release(compact.dkv);
   } else {
+    if (habits_.zeroes_outputs) {
+      builder_.zero(gradients.dq);
+      builder_.zero(gradients.dkv);
+    }
     builder_.launch(AttentionBackward{call_, final, dout, gradients.dq, gradients.dkv});
   }
   release_temporaries();

@@ -58,7 +58,7 @@ Kv Ring::attend_backward(const Tensors& tensors, const Kv& kv, const CallTokens&
                              .halve_keys()
                              .backward(tensors.result, tensors.dout);
   dq.add(part.dq, *call.queries);
-  if (!habits().joins_kv) return part.dkv;
+  if (!habits().joins_gradients) return part.dkv;
   const Kv joined = b.copied(part.dkv, part.dkv.over(*call.keys));
   b.release(part.dkv);
   return joined;

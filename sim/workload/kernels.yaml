@@ -42,7 +42,7 @@ fa3:
 
 fa4:
   masks: regular
-  architectures: blackwell
+  architectures: [hopper, blackwell]
   multiple: 8
   head_sizes:
     - {head_dim: [8, 128], v_head_dim: [8, 128]}
