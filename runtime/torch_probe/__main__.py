@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .shapes import InputError, Shape, UnsupportedError, read_shapes
 
-KERNELS = ("naive", "sdpa", "fa2", "fa3", "flex", "flashinfer")
+KERNELS = ("naive", "sdpa", "cudnn", "fa2", "fa3", "flex", "flashinfer", "vsa", "triton_vsa")
 
 
 def write_rows(path: Path, rows: list[dict[str, str]]) -> None:
@@ -25,7 +25,7 @@ def write_rows(path: Path, rows: list[dict[str, str]]) -> None:
 
 
 def run(shapes: list[Shape], kernels: list[str], output: Path | None) -> bool:
-    """Times each kernel, or without an output, checks it. False if a check failed."""
+    """Times each kernel, or without an output, checks it. False if any failed."""
     import torch
 
     from .timing import TOLERANCE, time_passes, worst_error
@@ -52,6 +52,11 @@ def run(shapes: list[Shape], kernels: list[str], output: Path | None) -> bool:
             except (torch.OutOfMemoryError, UnsupportedError) as error:
                 result = "unsupported" if isinstance(error, UnsupportedError) else "out_of_memory"
                 rows.append({**keys, "status": result, "time_ms": ""})
+            except RuntimeError as error:
+                # Libraries refuse shapes in their own ways. One refusal should not end a sweep.
+                reason = str(error).strip().partition("\n")[0]
+                passed, result = False, f"FAILED: {reason}"
+                rows.append({**keys, "status": "failed", "time_ms": "", "info_reason": reason})
             torch.cuda.empty_cache()
             print(f"[{number}/{len(shapes)}] {kernel} {shape.mask}: {result}", flush=True)
             if output:
