@@ -25,7 +25,8 @@ Freedom kernel_freedom(const std::string& prefix, std::string_view field, const 
   if (prior.at(freedom.parameter).basis != Basis::assumed) freedom.spread = 0.3;
   if (field == "efficiency") freedom.spread = 0.5;
   if (field.ends_with("_factor")) freedom.spread = field == "causal_factor" ? 0.05 : 0.15;
-  if (field == "mixed_factor") freedom.spread = 0.5;
+  if (field == "mixed_factor" || field.starts_with("head_")) freedom.spread = 0.5;
+  if (field == "memory_efficiency" || field == "padding_cost") freedom.spread = 0.15;
   if (field == "idle_cost") freedom.spread = 0.3;
   return freedom;
 }
@@ -59,18 +60,37 @@ Use bare_kernel_use(const Job& job, Pass pass, const KernelWork& packs) {
   return kernel_use(job, pass, usage);
 }
 
+Seconds bare_time(const MeasuredRun& run, const KernelParameters& parameters, Pass pass,
+                  const PackWork& pack) {
+  const Job& job = run.scenario.job;
+  return AttentionCost(parameters, run.scenario.machine.cluster.gpu, job.kernel, pass, job.mask,
+                       job.shape)
+      .time(pack.work, pack.mask.tokens, pack.mask.kv_tokens, job.shape.heads, job.shape.kv_heads);
+}
+
+// Most overheads belong to code paths that a timing does not take. Leaving them out keeps the fit
+// quick, and credits each parameter to the timings that it rests on.
+bool depends_on(const MeasuredRun& run, Pass pass, const KernelWork& packs,
+                KernelParameters::Member member) {
+  // With memory out of the way, the tiles decide the time.
+  const KernelParameters plain{.efficiency = 0.5, .memory_efficiency = 1e9};
+  if (member == &KernelParameters::memory_efficiency) return true;
+  KernelParameters changed = plain;
+  changed.*member += 0.5;
+  return std::any_of(packs.begin(), packs.end(), [&](const PackWork& pack) {
+    return bare_time(run, changed, pass, pack) != bare_time(run, plain, pass, pack);
+  });
+}
+
 std::function<double(const Profile&)> kernel_error(const MeasuredRun& run,
                                                    const KernelWork& packs) {
   const Job& job = run.scenario.job;
   return [&run, &job, packs](const Profile& profile) {
     std::vector<Seconds> times(packs.size());
     for (const Pass pass : passes_in(run.row.pass)) {
-      const AttentionCost cost(KernelParameters::read(profile, job.kernel, pass),
-                               run.scenario.machine.cluster.gpu, job.kernel, pass, job.mask,
-                               job.shape);
+      const KernelParameters parameters = KernelParameters::read(profile, job.kernel, pass);
       for (std::size_t i = 0; i < packs.size(); ++i) {
-        times[i] += cost.time(packs[i].work, packs[i].mask.tokens, packs[i].mask.kv_tokens,
-                              job.shape.heads, job.shape.kv_heads);
+        times[i] += bare_time(run, parameters, pass, packs[i]);
       }
     }
     const auto count = static_cast<double>(packs.size());
@@ -97,6 +117,7 @@ std::vector<Observation> observe_kernels(const std::vector<MeasuredRun>& runs,
     Observation row = observation_of(run, folds.fold_of(shape_key(run.scenario)));
     for (const Pass pass : passes_in(run.row.pass)) {
       for (const auto& [field, member] : KernelParameters::fields()) {
+        if (!depends_on(run, pass, packs, member)) continue;
         row.freedoms.push_back(kernel_freedom(KernelParameters::prefix(job.kernel, pass), field,
                                               priors.at(run.gpu())));
       }

@@ -1,55 +1,48 @@
 #include "runtime/gpu/attention.hpp"
 
-#include <bit>
-
 #include "runtime/device/device.hpp"
+#include "sim/support/error.hpp"
 #include "sim/support/parallel.hpp"
 
 namespace ringcast::runtime {
 namespace {
 
 constexpr Index kTileRows = 128;
+// Earlier versions refuse grouped heads in a ragged kernel, and size its workspace as if every
+// document were the longest.
+constexpr std::size_t kLeastCudnn = 90600;
+constexpr int kHopper = 9;
+// Each has a cuDNN handle, and every rank of a node starts its own.
+constexpr int kGraphBuilders = 8;
 
 Owned<cudnnHandle_t> new_cudnn() {
   return create<cudnnHandle_t>("cudnnCreate", cudnnCreate, cudnnDestroy);
 }
 
-Segment extent_of(const FusedAttention& call) {
-  const Segment& first = call.segments.front();
-  const Segment& last = call.segments.back();
-  return {{first.queries.begin, last.queries.end}, {first.keys.begin, last.keys.end}};
-}
-
-// A ragged graph takes any lengths up to its own, so rounding up lets similar calls share one.
-Index ragged_bound(Index rows) {
-  const auto step = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(rows)) / 8);
-  return round_up(rows, std::max(kTileRows, step));
-}
-
 GraphShape shape_of(const FusedAttention& call) {
   GraphShape shape{.backward = call.pass == Pass::backward,
                    .fp16 = call.q.type == DataType::fp16,
-                   .ragged = call.ragged,
-                   .sequences = call.ragged ? std::ssize(call.segments) : call.q.batch,
+                   .ragged = call.plan.ragged,
+                   .sequences = call.plan.ragged ? std::ssize(call.plan.segments) : call.q.batch,
                    .heads = call.q.heads,
                    .kv_heads = call.k.heads,
                    .head_dim = call.q.dim,
                    .v_head_dim = call.v.dim,
                    .batch = call.q.batch,
                    .pitch = {call.q.pitch, call.k.pitch, call.v.pitch, call.out.pitch},
-                   .before = call.band.before,
-                   .after = call.band.after,
-                   .from_end = call.band.from_end};
-  for (const Segment& segment : call.segments) {
+                   .before = call.plan.band.before,
+                   .after = call.plan.band.after,
+                   .from_end = call.plan.band.from_end};
+  for (const KernelSegment& segment : call.plan.segments) {
     shape.queries = std::max(shape.queries, segment.queries.size());
     shape.keys = std::max(shape.keys, segment.keys.size());
   }
-  if (!call.ragged) return shape;
+  if (!call.plan.ragged) return shape;
   shape.queries = ragged_bound(shape.queries);
   shape.keys = ragged_bound(shape.keys);
   if (shape.backward) {
-    shape.query_extent = round_up(extent_of(call).queries.size(), kTileRows);
-    shape.key_extent = round_up(extent_of(call).keys.size(), kTileRows);
+    shape.query_extent = round_up(call.plan.extent().queries.size(), kTileRows);
+    shape.key_extent = round_up(call.plan.extent().keys.size(), kTileRows);
   }
   return shape;
 }
@@ -57,8 +50,8 @@ GraphShape shape_of(const FusedAttention& call) {
 // cuDNN reads a dense call's log-sum-exp by heads, and wants it aligned, so it gets a copy at the
 // start of the workspace. Each sequence of a ragged call has its own.
 Index statistics_per_sequence(const FusedAttention& call) {
-  const Index rows = extent_of(call).queries.size();
-  return (call.ragged ? round_up(rows, kTileRows) + kTileRows : rows) * call.q.heads;
+  const Index rows = call.plan.extent().queries.size();
+  return (call.plan.ragged ? round_up(rows, kTileRows) + kTileRows : rows) * call.q.heads;
 }
 Bytes statistics_bytes(const FusedAttention& call) {
   return {round_up(statistics_per_sequence(call) * call.q.batch * 4, 256)};
@@ -71,33 +64,33 @@ void*& port_of(CudnnGraph::Pointers& pointers, Port port) {
 using RaggedTables = std::map<Port, std::shared_ptr<std::byte>>;
 
 RaggedTables ragged_tables(const FusedAttention& call, Tables& tables) {
-  const auto lengths = [&](Range Segment::*side) {
+  const auto lengths = [&](Range KernelSegment::*side) {
     std::vector<std::int32_t> list;
-    for (const Segment& segment : call.segments) list.push_back((segment.*side).size());
+    for (const KernelSegment& segment : call.plan.segments) list.push_back((segment.*side).size());
     return tables.upload(list);
   };
-  const auto offsets = [&](Range Segment::*side, Index row) {
-    const Range extent = extent_of(call).*side;
+  const auto offsets = [&](Range KernelSegment::*side, Index row) {
+    const Range extent = call.plan.extent().*side;
     std::vector<Index> list;
-    for (const Segment& segment : call.segments) {
+    for (const KernelSegment& segment : call.plan.segments) {
       list.push_back(((segment.*side).begin - extent.begin) * row);
     }
     list.push_back(extent.size() * row);
     return tables.upload(list);
   };
   const int batch = call.q.batch;
-  return {{Port::query_lengths, lengths(&Segment::queries)},
-          {Port::key_lengths, lengths(&Segment::keys)},
-          {Port::q_offsets, offsets(&Segment::queries, batch * call.q.pitch)},
-          {Port::k_offsets, offsets(&Segment::keys, batch * call.k.pitch)},
-          {Port::v_offsets, offsets(&Segment::keys, batch * call.v.pitch)},
-          {Port::out_offsets, offsets(&Segment::queries, batch * call.out.pitch)},
-          {Port::stats_offsets, offsets(&Segment::queries, call.q.heads)}};
+  return {{Port::query_lengths, lengths(&KernelSegment::queries)},
+          {Port::key_lengths, lengths(&KernelSegment::keys)},
+          {Port::q_offsets, offsets(&KernelSegment::queries, batch * call.q.pitch)},
+          {Port::k_offsets, offsets(&KernelSegment::keys, batch * call.k.pitch)},
+          {Port::v_offsets, offsets(&KernelSegment::keys, batch * call.v.pitch)},
+          {Port::out_offsets, offsets(&KernelSegment::queries, batch * call.out.pitch)},
+          {Port::stats_offsets, offsets(&KernelSegment::queries, call.q.heads)}};
 }
 
 CudnnGraph::Pointers tensor_pointers(const FusedAttention& call, const Addresses& at,
                                      int sequence) {
-  const Segment extent = extent_of(call);
+  const KernelSegment extent = call.plan.extent();
   CudnnGraph::Pointers pointers{};
   const auto set = [&](Port port, const Tensor& tensor, Range rows) {
     if (tensor.address.block >= 0 && tensor.type != call.q.type) {
@@ -121,7 +114,14 @@ CudnnGraph::Pointers tensor_pointers(const FusedAttention& call, const Addresses
 
 }  // namespace
 
-CudnnAttention::CudnnAttention(int gpu) : gpu_(gpu), handle_(new_cudnn()) {}
+CudnnAttention::CudnnAttention(int gpu) : gpu_(gpu), handle_(new_cudnn()) {
+  if (const std::size_t version = cudnnGetVersion(); version < kLeastCudnn) {
+    throw InputError("cuDNN {}.{} is too old: ringcast-run needs 9.6 or later", version / 10000,
+                     version / 100 % 100);
+  }
+  check_call(cudaDeviceGetAttribute(&generation_, cudaDevAttrComputeCapabilityMajor, gpu),
+             "cudaDeviceGetAttribute");
+}
 
 void CudnnAttention::prepare(std::span<const FusedAttention* const> calls) {
   std::vector<decltype(graphs_)::iterator> missing;
@@ -129,10 +129,14 @@ void CudnnAttention::prepare(std::span<const FusedAttention* const> calls) {
     const auto [entry, is_new] = graphs_.try_emplace(shape_of(*call));
     if (is_new) missing.push_back(entry);
   }
-  parallel_for(missing.size(), 0, [&](std::size_t index) {
+  parallel_for(missing.size(), kGraphBuilders, [&](std::size_t index) {
     check_call(cudaSetDevice(gpu_), "cudaSetDevice");
     thread_local const Owned<cudnnHandle_t> kHandle = new_cudnn();
     auto& [shape, built] = *missing[index];
+    if (shape.ragged && generation_ < kHopper) {
+      built = "documents, gathered blocks and slices of under 16 keys need Hopper or later";
+      return;
+    }
     try {
       built = CudnnGraph(kHandle.get(), shape);
     } catch (const UnsupportedGraph& reason) {
@@ -158,23 +162,23 @@ Bytes CudnnAttention::workspace(const FusedAttention& call) const {
 
 GpuLaunch CudnnAttention::bind(const FusedAttention& call, const Addresses& at,
                                Tables& tables) const {
-  const RaggedTables lists = call.ragged ? ragged_tables(call, tables) : RaggedTables{};
+  const RaggedTables lists = call.plan.ragged ? ragged_tables(call, tables) : RaggedTables{};
   std::vector<CudnnGraph::Pointers> executions;
-  for (int sequence = 0; sequence < (call.ragged ? call.q.batch : 1); ++sequence) {
+  for (int sequence = 0; sequence < (call.plan.ragged ? call.q.batch : 1); ++sequence) {
     executions.push_back(tensor_pointers(call, at, sequence));
     for (const auto& [port, list] : lists) port_of(executions.back(), port) = list.get();
   }
 
-  const Range queries = extent_of(call).queries;
+  const Range queries = call.plan.extent().queries;
   RowMap rows;
-  for (const Segment& segment : call.segments) {
+  for (const KernelSegment& segment : call.plan.segments) {
     rows.push_back({0, segment.queries.begin - queries.begin, segment.queries.size()});
   }
   const int batch = call.q.batch;
   const int heads = call.q.heads;
-  const kernels::Statistics statistics{reinterpret_cast<float*>(at(call.workspace)),
-                                       statistics_per_sequence(call),
-                                       call.ragged ? 1 : queries.size(), call.ragged ? heads : 1};
+  const kernels::Statistics statistics{
+      reinterpret_cast<float*>(at(call.workspace)), statistics_per_sequence(call),
+      call.plan.ragged ? 1 : queries.size(), call.plan.ragged ? heads : 1};
   const bool forward = call.pass == Pass::forward;
   const auto restride = [=, lse = lines_of(call.lse.from_row(queries.begin), at),
                          lines = tables.line_map(rows, batch)](cudaStream_t stream) {

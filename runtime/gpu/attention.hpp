@@ -13,6 +13,7 @@ using GpuLaunch = std::function<void(cudaStream_t)>;
 // Fused attention through cuDNN, with a graph for each shape that is built once.
 class CudnnAttention {
  public:
+  // Throws an InputError if cuDNN is too old.
   explicit CudnnAttention(int gpu);
 
   void prepare(std::span<const FusedAttention* const> calls);
@@ -25,6 +26,7 @@ class CudnnAttention {
   [[nodiscard]] const CudnnGraph& graph(const GraphShape& shape) const;
 
   int gpu_;
+  int generation_ = 0;  // The major compute capability.
   Owned<cudnnHandle_t> handle_;
   std::map<GraphShape, std::variant<std::string, CudnnGraph>> graphs_;  // Or why there is none.
 };

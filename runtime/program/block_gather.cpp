@@ -1,5 +1,4 @@
-#include "runtime/program/row_set.hpp"
-#include "sim/costs/cudnn_call.hpp"
+#include "runtime/program/block_gather.hpp"
 
 namespace ringcast::runtime {
 namespace {
@@ -35,7 +34,7 @@ class BlockGather {
     gathered_ = {one_head(form.k), one_head(form.v)};
     if (!call.backward()) return;
     const RowSet keys = rows_of(call.keys);
-    const Index rows = keys.empty() ? 0 : keys.rbegin()->upper();
+    const Index rows = keys.span().end;
     for (const Tensor& gradient : {form.dk, form.dv}) {
       gradients_.push_back(one_head(gradient));
       sums_.push_back(call.scratch_like(gradient, DataType::fp32, rows));
@@ -60,7 +59,7 @@ class BlockGather {
     for (Tensor* tensor : {&kernel.q, &kernel.out, &kernel.lse, &kernel.dout, &kernel.dq}) {
       *tensor = tensor->some_heads(head * group, group);
     }
-    kernel.ragged = true;
+    kernel.plan.ragged = true;
     kernel.k = gathered_[0];
     kernel.v = gathered_[1];
     if (call_.backward()) std::tie(kernel.dk, kernel.dv) = std::pair(gradients_[0], gradients_[1]);
@@ -82,14 +81,14 @@ class BlockGather {
     for (const BlockPiece& query : queries) {
       const Index seen = counts.seen_by(query.block);
       if (seen == 0) {
-        include(blind, query.rows);
+        blind.include(query.rows);
         continue;
       }
       if (filled + seen > capacity_) {
         launch(head, std::exchange(kernel, kernel_of(head)), std::exchange(gather, {}));
         filled = 0;
       }
-      kernel.segments.push_back({query.rows, {filled, filled + seen}});
+      kernel.plan.segments.push_back({query.rows, {filled, filled + seen}});
       for (const BlockPiece& key : keys) {
         if (!map.keeps(query.block, key.block)) continue;
         append_rows(gather, {key.rows.begin, filled, key.rows.size()});

@@ -1,9 +1,6 @@
-// Runs any mask on a fused kernel that knows only rectangles and bands.
-//
-// A static mask's slices become the segments of as few kernels as will take them. Where slices
-// share query rows, their results are merged by log-sum-exp, and where they share key rows, their
-// gradients are added; both in fp32, and on the shared rows alone. For a block-sparse mask, the
-// keys of each query block are gathered into one segment.
+// Lowers one attention call to the kernels and copies that sim/kernels/call_plan.hpp plans for it.
+// Where kernels share query rows, their outputs are merged by log-sum-exp, and where they share
+// rows backward, their gradients are added.
 #pragma once
 
 #include <functional>
@@ -28,8 +25,13 @@ struct MaskedCall {
 
 std::vector<Primitive> lower_attention(const MaskedCall& call);
 
-// The kernels for some tight slices, each with only its band and segments set.
-std::vector<FusedAttention> batch_slices(std::vector<Slice> slices, Pass pass, bool ragged);
+RowSet rows_of(std::span<const Run> runs);
+
+// Maps each row to itself, between tensors that start at the given rows.
+RowMap map_of(const RowSet& set, Index first_from = 0, Index first_to = 0);
+
+// Gives queries that see no key their output, or their gradient.
+void clear_queries(const FusedAttention& form, const RowSet& rows, std::vector<Primitive>& into);
 
 // Joins the span to the last one where it continues it.
 void append_rows(RowMap& rows, RowSpan span);

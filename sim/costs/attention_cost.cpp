@@ -2,169 +2,233 @@
 
 #include <cmath>
 
+#include "sim/kernels/call_plan.hpp"
+
 namespace ringcast {
 namespace {
 
-constexpr double kReferenceDim = 128;
+constexpr double kReferenceDim = 128;  // The head size and tile rows that block_us is given for.
 constexpr Index kAlignedRows = 128;
 // Of the small kernels between cuDNN's, as measured on H100.
 constexpr double kCopyEfficiency = 0.85;
 constexpr double kCopyLaunch = 2.5e-6;
 
-double as_double(std::int64_t count) { return static_cast<double>(count); }
+// Bytes read and written for each element of a 16-bit result that is summed in fp32.
+constexpr double kOpenBytes = 2 + 4;
+constexpr double kAddBytes = 2 + 4 + 4;
+constexpr double kCloseBytes = 4 + 2 + 2;
+constexpr double kClearBytes = 2;
+constexpr double kGatherBytes = 2 + 2;
 
-Bytes whole_bytes(double bytes) { return {static_cast<std::int64_t>(std::min(bytes, 0x1p61))}; }
+double real(std::int64_t count) { return static_cast<double>(count); }
 
-// Tensor cores take head sizes in steps of 32.
-double padded_dim(const Shape& shape) {
-  return as_double(round_up(shape.head_dim, 32) + round_up(shape.v_head_dim, 32)) / 2;
+// The forward pass has one matrix product over each head size. The backward pass has three over
+// that of Q and K, and two over that of V.
+double mean_dim(double qk, double v, Pass pass) {
+  return pass == Pass::forward ? (qk + v) / 2 : (3 * qk + 2 * v) / 5;
 }
 
 }  // namespace
 
-const std::array<KernelParameters::Field, 14>& KernelParameters::fields() {
-  using P = KernelParameters;
-  static constexpr std::array<Field, 14> kFields{{{"efficiency", &P::efficiency},
-                                                  {"softmax_dim", &P::softmax_dim},
-                                                  {"block_us", &P::block_us},
-                                                  {"edge_us", &P::edge_us},
-                                                  {"empty_us", &P::empty_us},
-                                                  {"tail", &P::tail},
-                                                  {"idle_cost", &P::idle_cost},
-                                                  {"launch_us", &P::launch_us},
-                                                  {"query_bytes", &P::query_bytes},
-                                                  {"group_bytes", &P::group_bytes},
-                                                  {"ragged_factor", &P::ragged_factor},
-                                                  {"causal_factor", &P::causal_factor},
-                                                  {"window_factor", &P::window_factor},
-                                                  {"mixed_factor", &P::mixed_factor}}};
-  return kFields;
-}
-
-std::string KernelParameters::prefix(Kernel kernel, Pass pass) {
-  return fmt::format("{}.{}.", name_of(kernel), name_of(pass));
-}
-
-KernelParameters KernelParameters::read(const Profile& profile, Kernel kernel, Pass pass) {
-  KernelParameters parameters{};
-  const std::string start = prefix(kernel, pass);
-  for (const auto& [name, member] : fields()) {
-    parameters.*member = profile.at(start + std::string(name)).value;
-  }
-  return parameters;
+CodePath code_path(const KernelLoad& kernel) {
+  const double blocks = std::max(1.0, real(kernel.tiles.blocks));
+  return {
+      kernel.ragged || kernel.query_rows % kAlignedRows != 0 || kernel.key_rows % kAlignedRows != 0,
+      real(kernel.tiles.edged_blocks) / blocks, real(kernel.tiles.window_blocks) / blocks};
 }
 
 AttentionCost::AttentionCost(const KernelParameters& parameters, const Gpu& gpu, Kernel kernel,
                              Pass pass, const MaskSpec& mask, const Shape& shape, int reserved_sms)
     : parameters_(parameters),
       kernel_(kernel),
-      backward_(pass == Pass::backward),
-      mask_(mask),
+      pass_(pass),
+      mask_(mask.kind),
       shape_(shape),
+      head_(compiled_head(kernel, shape)),
+      few_queries_(few_query_rules(kernel, shape)),
       sms_(gpu.sms - reserved_sms),
       seconds_per_byte_(1 / gpu.memory_bandwidth.value) {
-  const Tiling tiling = tiling_of(kernel, mask, shape);
-  const TileShape tile = backward_ ? tiling.backward : tiling.forward;
-  const double dim = padded_dim(shape);
-  const double flops_per_dim = (backward_ ? 10 : 4) * as_double(tile.owned * tile.walked);
-  // No fit, however far it is stretched, may beat the hardware.
-  const double effective_dim =
-      std::max(dim, (dim + parameters.softmax_dim) / parameters.efficiency *
-                        (has_window(mask_.kind) ? parameters.window_factor : 1));
-  // SMs that are left out lend their power to the rest, as idle ones do.
-  const double lent = 1 - (1 - std::min(parameters.idle_cost, 1.0)) * reserved_sms / gpu.sms;
-  tile_seconds_ = flops_per_dim * effective_dim * gpu.sms / gpu.peak.value * lent;
-  block_seconds_ = parameters.block_us * 1e-6 * dim / kReferenceDim;
-}
-
-CudnnCall AttentionCost::cudnn_call(const Work& work, Index query_rows, Index key_rows, int heads,
-                                    int kv_heads) const {
-  Shape shape = shape_;
-  shape.heads = heads;
-  shape.kv_heads = kv_heads;
-  return {mask_, shape, backward_, work, query_rows, key_rows};
-}
-
-double AttentionCost::tile_time(const Work& work, double copies, const CudnnCall* call) const {
   const KernelParameters& p = parameters_;
-  const TileLoad& load = backward_ ? work.backward : work.forward;
-  const bool ragged = has_documents(mask_.kind) || work.query_rows % kAlignedRows != 0 ||
-                      work.key_rows % kAlignedRows != 0;
-  const double edged = as_double(load.edged_blocks) / as_double(load.blocks);
-  const double tile =
-      tile_seconds_ * (ragged ? p.ragged_factor : 1) * (1 + (p.causal_factor - 1) * edged) *
-      (1 + (p.mixed_factor - 1) * as_double(load.mixed_tiles) / as_double(load.tiles));
-  const double blocks = as_double(load.blocks) * copies;
-  const double edges = call != nullptr && has_window(mask_.kind) ? 2 * edged : edged;
-  const double block = block_seconds_ + p.edge_us * 1e-6 * edges;
-  const double mean = tile * as_double(load.tiles) / as_double(load.blocks) + block;
-  const double longest = tile * as_double(load.longest) + block;
+  const Tiling tiling = tiling_of(kernel, mask, shape);
+  tile_ = pass == Pass::forward ? tiling.forward : tiling.backward;
+
+  // SMs that are left out lend their power to the rest, as idle ones do.
+  const double lent = 1 - (1 - p.idle_cost) * reserved_sms / gpu.sms;
+  const double per_dim = (pass == Pass::forward ? 4 : 10) * gpu.sms / gpu.peak.value * lent;
+  const double compiled = mean_dim(head_.qk, head_.v, pass);
+  const double padding = compiled - mean_dim(shape.head_dim, shape.v_head_dim, pass);
+  peak_pair_seconds_ = per_dim * compiled;
+  plain_pair_seconds_ = per_dim * (compiled - (1 - p.padding_cost) * padding + p.softmax_dim) /
+                        p.efficiency * (padding > 0 ? p.padded_factor : 1);
+  // A lookup costs the same at any head size.
+  lookup_pair_seconds_ =
+      per_dim * (kReferenceDim + p.softmax_dim) / p.efficiency * (p.mixed_factor - 1);
+}
+
+double AttentionCost::pair_seconds(const CodePath& path) const {
+  const KernelParameters& p = parameters_;
+  const double factor = p.head_factor(head_, path.checks_bounds, path.causal) *
+                        std::lerp(1.0, p.window_factor, path.window) *
+                        (path.checks_bounds ? p.ragged_factor : 1);
+  // No fit, however far it is stretched, may beat the hardware.
+  return std::max(peak_pair_seconds_, plain_pair_seconds_ * factor);
+}
+
+AttentionCost::Grid AttentionCost::grid_for_few_queries(const KernelLoad& kernel, Grid usual,
+                                                        int group) const {
+  const FewQueryRules& rules = few_queries_;
+  const int packed = kernel.query_rows <= rules.packs_up_to ? group : 1;
+  const Index rows = kernel.query_rows * packed;
+  const double copies = usual.copies / packed;
+  Index splits = 1;
+  if (kernel.query_rows <= rules.splits_up_to) {
+    splits = key_splits(ceil_div(rows, rules.split_tile.owned) * std::llround(copies),
+                        ceil_div(kernel.key_rows, rules.split_tile.walked),
+                        Index{rules.blocks_per_sm} * sms_);
+  }
+  // A kernel that is used for one query alone is a decoding kernel, with or without a split.
+  const bool other_kernel = splits > 1 || kernel.query_rows == rules.splits_up_to;
+  if (packed == 1 && !other_kernel) return usual;
+
+  const TileShape tile = other_kernel ? rules.split_tile : usual.tile;
+  const TileLoad& load = usual.load;
+  const Index longest = std::min(ceil_div(kernel.key_rows, tile.walked),
+                                 ceil_div(load.longest * usual.tile.walked, tile.walked));
+  const double evenness = real(load.tiles) / real(load.blocks * load.longest);
+  const Index blocks = ceil_div(rows, tile.owned) * splits;
+  const Index each = ceil_div(longest, splits);
+  const auto share = [&](Index some) { return blocks * some / load.blocks; };
+  return {{.tiles = std::max<Index>(1, std::llround(evenness * real(blocks * each))),
+           .blocks = blocks,
+           .edged_blocks = share(load.edged_blocks),
+           .longest = each,
+           .window_blocks = share(load.window_blocks)},
+          tile,
+          copies,
+          splits > 1};
+}
+
+double AttentionCost::tile_seconds(const KernelLoad& kernel, const Grid& grid) const {
+  const KernelParameters& p = parameters_;
+  const TileLoad& load = grid.load;
+  const CodePath path = code_path(kernel);
+  const double tile = real(grid.tile.owned * grid.tile.walked) *
+                      (pair_seconds(path) * (grid.splits_keys ? p.split_factor : 1) +
+                       lookup_pair_seconds_ * real(load.mixed_tiles) / real(load.tiles));
+  // A block loads and stores the rows that it owns.
+  const double rows =
+      real(grid.tile.owned) * (head_.qk + head_.v) / (2 * kReferenceDim * kReferenceDim);
+  const double block = (p.block_us * rows + p.edge_us * (path.causal + path.window)) * 1e-6;
+
+  const double blocks = real(load.blocks) * grid.copies;
+  const double mean = tile * real(load.tiles) / real(load.blocks) + block;
+  const double longest = tile * real(load.longest) + block;
   const double even = mean * blocks / sms_;
   // 1 when all blocks are the same length, and 0 from the spread of a causal triangle on.
   const double alike = std::clamp(2 * mean / longest - 1, 0.0, 1.0);
   const double makespan = std::max(
       longest, alike * std::ceil(blocks / sms_) * mean + (1 - alike) * (even + p.tail * longest));
-  double idle = makespan - even;
-  double empty = as_double(std::max<Index>(0, work.slices * load.widest - load.blocks));
-  double more = 0;
-  if (call != nullptr) {
-    // Each further kernel ends in a wave that is half empty, or emptier if it has few blocks.
-    for (const CudnnCall::Part& part : call->further_kernels()) {
-      const double waves = part.blocks * copies / sms_;
-      idle += part.count * std::max(0.5, 1 - waves) * (part.tiles_each * tile + block);
-    }
-    empty = call->empty_blocks();
-    more = call->extra_tiles() * tile;
+
+  // A ragged kernel has as many blocks for each segment as the longest needs. cuDNN's forward
+  // kernel never starts those that are empty.
+  Index widest = load.widest;
+  if (kernel_ == Kernel::cudnn && kernel.ragged) {
+    widest = pass_ == Pass::forward ? 0 : ragged_bound(widest * tile_.owned) / tile_.owned;
   }
-  return even + p.idle_cost * idle + (empty * p.empty_us * 1e-6 + more) * copies / sms_;
+  const double empty = real(std::max<Index>(0, kernel.segments * widest - load.blocks));
+  return even + p.idle_cost * (makespan - even) + empty * p.empty_us * 1e-6 * grid.copies / sms_;
+}
+
+// `heads` counts query heads over the whole batch, and `group` of them share a KV head.
+double AttentionCost::kernel_seconds(const KernelLoad& kernel, double heads, int group) const {
+  const KernelParameters& p = parameters_;
+  const bool forward = pass_ == Pass::forward;
+  Grid grid{kernel.tiles, tile_, heads};
+  if (forward && !kernel.ragged && kernel.segments <= 1 && grid.load.mixed_tiles == 0 &&
+      !is_block_sparse(mask_) && kernel.query_rows > 0 &&
+      grid.load.blocks == ceil_div(kernel.query_rows, tile_.owned)) {
+    grid = grid_for_few_queries(kernel, grid, group);
+  }
+  const double dims = shape_.head_dim + shape_.v_head_dim;
+  const double queries = real(kernel.query_rows) * heads;
+  const double keys = real(kernel.key_rows) * heads;
+  // Q, K, V and the output, and backward their gradients too.
+  const double arguments =
+      (queries + keys / group) * dims * size_of(shape_.type) * (forward ? 1 : 2);
+  const double per_query = p.query_bytes + (kernel.ragged ? p.ragged_bytes : 0);
+  const double row_traffic =
+      (per_query * queries + (group > 1 ? p.group_bytes * keys : 0)) * dims / 2;
+  return (p.launch_us + (grid.splits_keys ? p.split_us : 0)) * 1e-6 +
+         std::max(grid.load.blocks > 0 ? tile_seconds(kernel, grid) : 0,
+                  arguments * seconds_per_byte_ / p.memory_efficiency) +
+         row_traffic * seconds_per_byte_;
+}
+
+double AttentionCost::copy_seconds(double launches, double bytes) const {
+  return launches * kCopyLaunch + bytes * seconds_per_byte_ / kCopyEfficiency;
+}
+
+// Summing the rows that kernels share, and clearing those that none writes.
+double AttentionCost::sum_seconds(const SumLoad& sums, Index rows, double row_elements,
+                                  int tensors) const {
+  const double cleared = real(std::max<Index>(0, rows - sums.covered));
+  return copy_seconds(
+      tensors * (real(sums.copies) + (cleared > 0 ? 1 : 0)),
+      row_elements * (kOpenBytes * real(sums.opened) + kAddBytes * real(sums.added) +
+                      kCloseBytes * real(sums.closed) + kClearBytes * cleared));
+}
+
+double AttentionCost::gathered_seconds(const Work& work, Index key_rows, const Shape& call) const {
+  const GatherLoad load = gather_load(work, pass_, key_rows, call);
+  const double kernels = real(load.rounds * call.kv_heads);
+  const int group = call.heads / call.kv_heads;
+  const bool backward = pass_ == Pass::backward;
+  // Backward, the gradients of the gathered keys are added to a sum over all keys.
+  const double bytes = real(work.key_rows) * (kGatherBytes + (backward ? kAddBytes : 0)) +
+                       (backward ? kAddBytes * real(key_rows * call.kv_heads) : 0);
+  return kernels * call.batch * kernel_seconds(load.kernel, group, group) +
+         copy_seconds(kernels * (backward ? 4 : 2),
+                      bytes * call.batch * (call.head_dim + call.v_head_dim));
 }
 
 Seconds AttentionCost::time(const Work& work, Index query_rows, Index key_rows, int heads,
                             int kv_heads) const {
-  const KernelParameters& p = parameters_;
-  const double all_heads = 1.0 * shape_.batch * heads;
-  const double copies = is_block_sparse(mask_.kind) ? all_heads / kv_heads : all_heads;
-  const double dim = (shape_.head_dim + shape_.v_head_dim) / 2.0;
-  const auto row_time = [&](double query_heads, double key_heads) {
-    return (p.query_bytes * query_heads + (heads != kv_heads ? p.group_bytes * key_heads : 0)) *
-           dim * seconds_per_byte_;
-  };
-  const double launch = p.launch_us * 1e-6;
-  const bool has_tiles = (backward_ ? work.backward : work.forward).blocks > 0;
-  if (kernel_ != Kernel::cudnn || !has_tiles) {
-    return Seconds(launch + (has_tiles ? tile_time(work, copies, nullptr) : 0) +
-                   row_time(as_double(query_rows) * all_heads, as_double(key_rows) * all_heads));
+  const int group = heads / kv_heads;
+  const double batch = shape_.batch;
+  KernelLoad only = only_kernel(work, pass_, has_documents(mask_));
+  if (kernel_ != Kernel::cudnn || only.tiles.blocks == 0) {
+    // One kernel passes over every row of the call. The work of a block-sparse mask is already
+    // summed over the KV heads.
+    const int maps = is_block_sparse(mask_) ? kv_heads : 1;
+    only.ragged = has_documents(mask_);
+    only.query_rows = query_rows * maps;
+    if (pass_ == Pass::backward) only.key_rows = key_rows * maps;
+    return Seconds(kernel_seconds(only, batch * heads / maps, group));
   }
-  const CudnnCall call = cudnn_call(work, query_rows, key_rows, heads, kv_heads);
-  return Seconds(launch * call.kernels() + tile_time(work, copies, &call) +
-                 row_time(call.query_visits() * copies, call.key_visits() * copies) +
-                 call.copy_launches() * kCopyLaunch +
-                 call.copied_bytes() * seconds_per_byte_ / kCopyEfficiency);
-}
+  if (is_block_sparse(mask_)) {
+    Shape call = shape_;
+    call.heads = heads;
+    call.kv_heads = kv_heads;
+    return Seconds(gathered_seconds(work, key_rows, call));
+  }
 
-Bytes AttentionCost::workspace(const Work& work, Index query_rows, Index key_rows, int heads,
-                               int kv_heads) const {
-  if (kernel_ == Kernel::cudnn) {
-    return whole_bytes(cudnn_call(work, query_rows, key_rows, heads, kv_heads).workspace_bytes());
+  const PassLoad* plan = work.plan ? &work.plan->of(pass_) : nullptr;
+  double seconds = 0;
+  for (const KernelLoad& kernel :
+       plan != nullptr ? std::span(plan->kernels) : std::span<const KernelLoad>(&only, 1)) {
+    // A ragged kernel's batch is its segments, so it runs once for each sequence.
+    seconds += kernel.ragged ? batch * kernel_seconds(kernel, heads, group)
+                             : kernel_seconds(kernel, batch * heads, group);
   }
-  const double queries = as_double(query_rows) * shape_.batch * heads;
-  const double keys = as_double(key_rows) * shape_.batch * heads;
-  const double pairs = as_double(query_rows) * as_double(key_rows);
-  const int element = size_of(shape_.type);
-  const int kv_dims = shape_.head_dim + shape_.v_head_dim;
-  double bytes = 0;
-  // The fp32 dQ and row sums, and a dK and dV for every query head.
-  if (backward_) bytes += queries * (shape_.head_dim + 1) * 4;
-  if ((backward_ || kernel_ == Kernel::naive) && heads != kv_heads)
-    bytes += keys * kv_dims * element;
-
-  if (kernel_ == Kernel::naive) {
-    // Scores and probabilities, and backward their gradients too.
-    bytes += pairs * (shape_.batch * heads * (backward_ ? 3.0 : 2.0) + 1) * element;
-  } else if (kernel_ == Kernel::sdpa && !is_plain(mask_.kind)) {
-    bytes += pairs * (1 + element);  // The boolean mask, and the bias made from it.
+  const SumLoad queries = plan != nullptr ? plan->queries : SumLoad{only.query_rows};
+  if (pass_ == Pass::forward) {
+    return Seconds(seconds +
+                   sum_seconds(queries, query_rows, batch * heads * shape_.v_head_dim, 1));
   }
-  return whole_bytes(bytes);
+  const SumLoad keys = plan != nullptr ? plan->keys : SumLoad{only.key_rows};
+  return Seconds(
+      seconds + sum_seconds(queries, query_rows, batch * heads * shape_.head_dim, 1) +
+      sum_seconds(keys, key_rows, batch * kv_heads * (shape_.head_dim + shape_.v_head_dim), 2));
 }
 
 }  // namespace ringcast

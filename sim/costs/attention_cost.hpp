@@ -1,74 +1,76 @@
-// The time of one attention kernel, from its tiles and the waves in which they fill the SMs.
+// The time of one attention call, from its tiles and the waves in which they fill the SMs.
 //
-//   tile     = tile FLOPs / (peak per SM x efficiency) x (1 + softmax_dim / head size) x variant
-//   block    = its tiles x tile + block_us (+ edge_us if a diagonal crosses it)
+//   tile     = tile FLOPs / (peak per SM x efficiency) x (1 + softmax_dim / head size) x factors
+//   block    = its tiles x tile + block_us (+ edge_us for each diagonal that crosses it)
 //   even     = (all blocks + empty blocks x empty_us) / SMs
 //   makespan = whole waves if blocks are alike; even + tail x the longest block as they differ
-//   time     = launch_us + even + idle_cost x (makespan - even) + row traffic / memory bandwidth
+//   tiles    = even + idle_cost x (makespan - even)
+//   roofline = the bytes of its arguments / (memory bandwidth x memory_efficiency)
+//   kernel   = launch_us + the longer of tiles and roofline + row traffic / memory bandwidth
 //
 // It is the sustained time, at the power limit. An idle SM lends its power to the busy ones, which
 // is why idle_cost is below 1. Row traffic is the work outside the tile loop: backward, clearing
-// and converting the fp32 dQ, and summing each KV head's gradient over its query heads. cuDNN may
-// need several kernels for one call, and copies between them: see cudnn_call.hpp.
+// and converting the fp32 dQ, and summing each KV head's gradient over its query heads.
+//
+// The head size is the one that the kernel was compiled for. The factors are the overheads of the
+// code path that the call takes; each is at least 1, and follows from the call's slices, not from
+// the name of its mask. cuDNN may need several kernels and copies: see sim/kernels/call_plan.hpp.
 #pragma once
 
-#include <array>
-#include <string_view>
-
-#include "sim/costs/cudnn_call.hpp"
-#include "sim/costs/profile.hpp"
-#include "sim/topology/cluster.hpp"
-#include "sim/workload/kernels.hpp"
+#include "sim/costs/kernel_parameters.hpp"
+#include "sim/kernels/call_load.hpp"
+#include "sim/kernels/tiling.hpp"
 
 namespace ringcast {
 
-struct KernelParameters {
-  double efficiency;
-  double softmax_dim;
-  double block_us;
-  double edge_us;
-  double empty_us;
-  double tail;
-  double idle_cost;
-  double launch_us;
-  double query_bytes;    // For each element of Q.
-  double group_bytes;    // For each element of K and each query head that shares it.
-  double ragged_factor;  // Of the variant that checks bounds: documents, or odd lengths.
-  double causal_factor;  // Of the variant that masks a diagonal.
-  double window_factor;  // Of the variant that bounds keys on both sides.
-  double mixed_factor;   // Of a tile in which a block-sparse mask is looked up pair by pair.
-
-  using Field = std::pair<std::string_view, double KernelParameters::*>;
-  static const std::array<Field, 14>& fields();
-  static std::string prefix(Kernel kernel, Pass pass);  // "cudnn.forward."
-  static KernelParameters read(const Profile& profile, Kernel kernel, Pass pass);
+// Which variant of a kernel's code runs.
+struct CodePath {
+  bool checks_bounds;  // Of rows, as with documents or a length that is no multiple of 128.
+  double causal;       // The share of thread blocks that a diagonal crosses.
+  double window;       // The share that have a bound on their early keys.
 };
+CodePath code_path(const KernelLoad& kernel);
 
 class AttentionCost {
  public:
+  // The heads of `shape` are not used, as each call gives its own.
   AttentionCost(const KernelParameters& parameters, const Gpu& gpu, Kernel kernel, Pass pass,
                 const MaskSpec& mask, const Shape& shape, int reserved_sms = 0);
 
   [[nodiscard]] Seconds time(const Work& work, Index query_rows, Index key_rows, int heads,
                              int kv_heads) const;
-  // Memory that the kernel needs while it runs, besides its arguments.
-  [[nodiscard]] Bytes workspace(const Work& work, Index query_rows, Index key_rows, int heads,
-                                int kv_heads) const;
 
  private:
-  [[nodiscard]] CudnnCall cudnn_call(const Work& work, Index query_rows, Index key_rows, int heads,
-                                     int kv_heads) const;
-  [[nodiscard]] double tile_time(const Work& work, double copies, const CudnnCall* call) const;
+  // A kernel's thread blocks, of which each head or packed group of heads has a copy.
+  struct Grid {
+    TileLoad load;
+    TileShape tile;
+    double copies;
+    bool splits_keys = false;
+  };
+
+  [[nodiscard]] double pair_seconds(const CodePath& path) const;
+  [[nodiscard]] Grid grid_for_few_queries(const KernelLoad& kernel, Grid usual, int group) const;
+  [[nodiscard]] double tile_seconds(const KernelLoad& kernel, const Grid& grid) const;
+  [[nodiscard]] double kernel_seconds(const KernelLoad& kernel, double heads, int group) const;
+  [[nodiscard]] double copy_seconds(double launches, double bytes) const;
+  [[nodiscard]] double sum_seconds(const SumLoad& sums, Index rows, double row_elements,
+                                   int tensors) const;
+  [[nodiscard]] double gathered_seconds(const Work& work, Index key_rows, const Shape& call) const;
 
   KernelParameters parameters_;
   Kernel kernel_;
-  bool backward_;
-  MaskSpec mask_;
+  Pass pass_;
+  MaskKind mask_;
   Shape shape_;
-  double sms_;
-  double tile_seconds_;
-  double block_seconds_;
+  CompiledHead head_;
+  TileShape tile_;
+  FewQueryRules few_queries_;
+  int sms_;
   double seconds_per_byte_;
+  double peak_pair_seconds_;    // Of one pair on one SM, at the peak rate.
+  double plain_pair_seconds_;   // The same at the kernel's rate, before its factors.
+  double lookup_pair_seconds_;  // What looking a mask up adds to that.
 };
 
 }  // namespace ringcast

@@ -7,7 +7,7 @@
 #include "sim/support/names.hpp"
 #include "sim/workload/work.hpp"
 
-// What each attention kernel can run and how it tiles. Support follows LongCA-bench's Tables 1-2.
+// What each attention kernel can run. Support follows LongCA-bench's Tables 1-2.
 namespace ringcast {
 
 enum class DataType : std::uint8_t { bf16, fp16, fp32 };
@@ -58,7 +58,5 @@ std::optional<std::string> kernel_obstacle(Kernel kernel, const MaskSpec& mask, 
                                            bool needs_backward);
 
 bool has_backward(Kernel kernel);
-
-Tiling tiling_of(Kernel kernel, const MaskSpec& mask, const Shape& shape);
 
 }  // namespace ringcast

@@ -36,6 +36,12 @@ struct Slice {
   [[nodiscard]] bool cuts_early_keys() const { return lowest > keys.begin - (queries.end - 1); }
   [[nodiscard]] bool cuts_late_keys() const { return highest < keys.end - 1 - queries.begin; }
   [[nodiscard]] bool is_rectangle() const { return !cuts_early_keys() && !cuts_late_keys(); }
+  [[nodiscard]] bool is_one_pair() const { return queries.size() == 1 && keys.size() == 1; }
+  // A square with its lower triangle, as one document has under a causal mask.
+  [[nodiscard]] bool is_triangle() const {
+    return queries.size() == keys.size() && highest == keys.begin - queries.begin &&
+           !cuts_early_keys();
+  }
 
   // The keys that any of `rows` sees.
   [[nodiscard]] Range keys_of(Range rows) const {

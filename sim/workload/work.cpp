@@ -43,10 +43,11 @@ TileLoad slice_load(const Slice& slice, TileShape shape) {
 
 // Slices can share a tile of the common grid, so each block's tiles are a union.
 TileLoad shared_grid_load(std::span<const Slice> slices, TileShape shape, bool transpose) {
-  std::vector<std::tuple<Index, Index, Index, bool>> strips;
+  std::vector<std::tuple<Index, Index, Index, bool, bool>> strips;
   for (const Slice& slice : slices) {
     walk_blocks(transpose ? slice.transposed() : slice, shape, 0, 0, [&](Index block, Range tiles) {
-      const std::tuple strip(block, tiles.begin, tiles.end, !slice.is_rectangle());
+      const std::tuple strip(block, tiles.begin, tiles.end, !slice.is_rectangle(),
+                             slice.cuts_early_keys());
       if (strips.empty() || strips.back() != strip) strips.push_back(strip);
     });
   }
@@ -56,16 +57,19 @@ TileLoad shared_grid_load(std::span<const Slice> slices, TileShape shape, bool t
     Index length = 0;
     Index covered_to = 0;
     bool edged = false;
+    bool windowed = false;
     for (const Index block = std::get<0>(*strip);
          strip != strips.end() && std::get<0>(*strip) == block; ++strip) {
-      const auto& [same_block, begin, end, has_edge] = *strip;
+      const auto& [same_block, begin, end, has_edge, has_window] = *strip;
       length += Range{std::max(begin, covered_to), end}.size();
       covered_to = std::max(covered_to, end);
       edged = edged || has_edge;
+      windowed = windowed || has_window;
     }
     load.tiles += length;
     load.blocks += 1;
     load.edged_blocks += edged ? 1 : 0;
+    load.window_blocks += windowed ? 1 : 0;
     load.longest = std::max(load.longest, length);
   }
   return load;
@@ -113,13 +117,27 @@ void add_load(TileLoad& sum, const TileLoad& load, std::int64_t times) {
   sum.mixed_tiles += times * load.mixed_tiles;
   sum.blocks += times * load.blocks;
   sum.edged_blocks += times * load.edged_blocks;
+  sum.window_blocks += times * load.window_blocks;
+}
+
+void raise_load(TileLoad& most, const TileLoad& load) {
+  most.longest = std::max(most.longest, load.longest);
+  most.widest = std::max(most.widest, load.widest);
 }
 
 }  // namespace
 
+TileLoad& TileLoad::operator+=(const TileLoad& other) {
+  add_load(*this, other, 1);
+  raise_load(*this, other);
+  return *this;
+}
+
 void Work::add_sums(const Work& other, std::int64_t times) {
   pairs += times * other.pairs;
   slices += times * other.slices;
+  rectangles += static_cast<std::int32_t>(times) * other.rectangles;
+  irregular += static_cast<std::int32_t>(times) * other.irregular;
   query_rows += times * other.query_rows;
   key_rows += times * other.key_rows;
   add_load(forward, other.forward, times);
@@ -127,10 +145,8 @@ void Work::add_sums(const Work& other, std::int64_t times) {
 }
 
 void Work::raise_maxima(const Work& other) {
-  forward.longest = std::max(forward.longest, other.forward.longest);
-  backward.longest = std::max(backward.longest, other.backward.longest);
-  forward.widest = std::max(forward.widest, other.forward.widest);
-  backward.widest = std::max(backward.widest, other.backward.widest);
+  raise_load(forward, other.forward);
+  raise_load(backward, other.backward);
 }
 
 Work& Work::operator+=(const Work& other) {
@@ -139,16 +155,21 @@ Work& Work::operator+=(const Work& other) {
   return *this;
 }
 
+TileLoad count_tiles(const Slice& local, Pass pass, const Tiling& tiling) {
+  TileLoad load = pass == Pass::forward ? slice_load(local, tiling.forward)
+                                        : slice_load(local.transposed(), tiling.backward);
+  load.widest = load.blocks;
+  if (local.cuts_early_keys()) load.window_blocks = load.blocks;
+  return load;
+}
+
 Work count_slice(const Slice& local, const Tiling& tiling) {
-  Work work{local.pairs(),
-            local.queries.size(),
-            local.keys.size(),
-            slice_load(local, tiling.forward),
-            slice_load(local.transposed(), tiling.backward),
-            1};
-  work.forward.widest = work.forward.blocks;
-  work.backward.widest = work.backward.blocks;
-  return work;
+  return {.pairs = local.pairs(),
+          .query_rows = local.queries.size(),
+          .key_rows = local.keys.size(),
+          .forward = count_tiles(local, Pass::forward, tiling),
+          .backward = count_tiles(local, Pass::backward, tiling),
+          .slices = 1};
 }
 
 Work count_blocks(std::span<const BlockPiece> queries, const BlockMap::KeyCounts& keys,
@@ -183,25 +204,24 @@ Work count_work(const Mask& mask, std::span<const Run> queries, std::span<const 
     }
     return work;
   }
-  const std::vector<Slice> slices = cut(mask.slices(), queries, keys);
+  std::vector<Slice> slices = cut(mask.slices(), queries, keys);
+  if (tiling.count_planned != nullptr) return tiling.count_planned(std::move(slices), tiling);
   if (tiling.grid == TileGrid::per_slice) {
-    Range seen{kUnbounded, 0};
-    for (const Slice& slice : slices) {
-      work += count_slice(slice, tiling);
-      seen = {std::min(seen.begin, slice.keys.begin), std::max(seen.end, slice.keys.end)};
-    }
-    work.key_span = seen.size();
+    for (const Slice& slice : slices) work += count_slice(slice, tiling);
     return work;
   }
   for (const Slice& slice : slices) work.pairs += slice.pairs();
   if (work.pairs == 0) return work;
   work.query_rows = count_tokens(queries);
   work.key_rows = count_tokens(keys);
-  const bool dense = tiling.grid == TileGrid::dense;
+  const bool dense = tiling.grid != TileGrid::per_call;
   work.forward = dense ? rectangle_load(work.query_rows, work.key_rows, tiling.forward)
                        : shared_grid_load(slices, tiling.forward, false);
   work.backward = dense ? rectangle_load(work.key_rows, work.query_rows, tiling.backward)
                         : shared_grid_load(slices, tiling.backward, true);
+  if (tiling.grid == TileGrid::explicit_mask) {
+    for (TileLoad* load : {&work.forward, &work.backward}) load->mixed_tiles = load->tiles;
+  }
   return work;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "sim/support/names.hpp"
@@ -21,16 +22,23 @@ struct TileShape {
 };
 
 enum class TileGrid : std::uint8_t {
-  per_slice,  // Tiles start at each slice's corner, as in a variable-length call.
-  per_call,   // One grid over the call, of which tiles without an allowed pair are skipped.
-  dense,      // One grid, and nothing is skipped.
+  per_slice,      // Tiles start at each slice's corner, as in a variable-length call.
+  per_call,       // One grid over the call, of which tiles without an allowed pair are skipped.
+  dense,          // One grid, and nothing is skipped.
+  explicit_mask,  // The same, and every pair is looked up in a mask.
 };
+
+struct Work;
+struct CallLoad;
 
 struct Tiling {
   TileShape forward;
   TileShape backward;
   TileGrid grid = TileGrid::per_slice;
   bool gathers_blocks = true;  // If not, a block-sparse mask is laid over the grid.
+  // These two are for a kernel that cannot take any slices in one launch, and so needs a plan.
+  bool ragged = false;  // One launch can take several slices, if they share no rows.
+  Work (*count_planned)(std::vector<Slice> slices, const Tiling& tiling) = nullptr;
 };
 
 struct TileLoad {
@@ -39,7 +47,11 @@ struct TileLoad {
   std::int64_t edged_blocks = 0;  // Those of slices with a diagonal edge.
   std::int64_t longest = 0;       // Tiles of the busiest one.
   std::int64_t widest = 0;        // Thread blocks of the slice that has most.
-  std::int64_t mixed_tiles = 0;   // Those that hold both kept and dropped blocks.
+  std::int64_t mixed_tiles = 0;   // Tiles in which the mask is looked up pair by pair.
+  std::int64_t window_blocks =
+      0;  // Thread blocks of slices that hide early keys from late queries.
+
+  TileLoad& operator+=(const TileLoad& other);
   friend bool operator==(const TileLoad&, const TileLoad&) = default;
 };
 
@@ -51,8 +63,16 @@ struct Work {
   std::int64_t key_rows = 0;
   TileLoad forward;
   TileLoad backward;
-  std::int64_t slices = 0;    // That have their own grid of tiles.
-  std::int64_t key_span = 0;  // From the first key row seen to the last; 0 if not known.
+  std::int64_t slices = 0;  // That have their own grid of tiles.
+
+  // Counts that tell a WorkTable whether one kernel takes all the slices.
+  std::int32_t rectangles = 0;  // Of more than one pair.
+  std::int32_t irregular = 0;   // Neither rectangles nor triangles, or parts of one mask slice.
+
+  // Set by Tiling::count_planned: either the rows that its one kernel spans, or all its kernels.
+  std::int64_t query_span = 0;
+  std::int64_t key_span = 0;
+  std::shared_ptr<const CallLoad> plan;
 
   // Adds `times` copies of `other`, leaving the maxima alone.
   void add_sums(const Work& other, std::int64_t times = 1);
@@ -62,6 +82,7 @@ struct Work {
 };
 
 // With tiles that start at the slice's corner.
+TileLoad count_tiles(const Slice& local, Pass pass, const Tiling& tiling);
 Work count_slice(const Slice& local, const Tiling& tiling);
 
 // A call on the KV heads `kv_heads`, which matter only to a block-sparse mask.

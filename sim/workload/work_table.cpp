@@ -1,6 +1,8 @@
 #include "sim/workload/work_table.hpp"
 
+#include <cmath>
 #include <limits>
+#include <list>
 #include <numeric>
 #include <optional>
 #include <utility>
@@ -10,6 +12,12 @@
 
 namespace ringcast {
 namespace {
+
+// Planning a cell cuts every slice. A table in which that could be more cuts than this lets cells
+// whose tiles and rows are nearly equal share a plan.
+constexpr double kMostExactCuts = 1 << 15;
+constexpr double kSharedPlanTolerance = 0.05;
+constexpr std::size_t kFewSlices = 4;  // Of a mask without documents, which is always exact.
 
 // The shards at which the slice starts to look different, from 0 to the number of shards.
 std::vector<int> class_edges(const Slice& slice, const Layout& layout) {
@@ -65,6 +73,42 @@ Runs side_of(const Slice& slice, Range side, const Layout& layout, int shard) {
   return runs;
 }
 
+bool share_no_rows(std::span<const Slice> slices) {
+  return std::adjacent_find(slices.begin(), slices.end(), [](const Slice& a, const Slice& b) {
+           return b.queries.begin < a.queries.end || b.keys.begin < a.keys.end;
+         }) == slices.end();
+}
+
+// The plans of a table's cells, each under the totals that its cell had before it was planned.
+class KnownPlans {
+ public:
+  explicit KnownPlans(double tolerance) : tolerance_(tolerance) {}
+
+  template <class Plan>
+  const Work& at(const Work& totals, Plan plan) {
+    auto found = std::find_if(known_.begin(), known_.end(),
+                              [&](const auto& entry) { return is_like(entry.first, totals); });
+    if (found == known_.end()) found = known_.emplace(known_.begin(), totals, plan());
+    // The next cell is most often like this one.
+    known_.splice(known_.begin(), known_, found);
+    return found->second;
+  }
+
+ private:
+  [[nodiscard]] bool is_like(const Work& a, const Work& b) const {
+    if (tolerance_ == 0) return a == b;
+    const auto near = [&](std::int64_t x, std::int64_t y) {
+      return static_cast<double>(std::abs(x - y)) <= tolerance_ * static_cast<double>(x);
+    };
+    return near(a.forward.tiles, b.forward.tiles) && near(a.backward.tiles, b.backward.tiles) &&
+           near(a.query_rows, b.query_rows) && near(a.key_rows, b.key_rows) &&
+           (a.forward.edged_blocks > 0) == (b.forward.edged_blocks > 0);
+  }
+
+  double tolerance_;
+  std::list<std::pair<Work, Work>> known_;
+};
+
 }  // namespace
 
 WorkTable::WorkTable(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads) {
@@ -75,6 +119,7 @@ WorkTable::WorkTable(const Mask& mask, const Layout& layout, const Tiling& tilin
     set_classes(class_starts(slices, layout));
     if (tiling.grid == TileGrid::per_slice) {
       fill_by_slices(slices, layout, tiling);
+      if (tiling.count_planned != nullptr) plan_cells(mask, slices, layout, tiling);
     } else {
       fill_by_pairs(mask, layout, tiling);
     }
@@ -126,7 +171,12 @@ void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling
     local.clear();
     cut_slice(slice, query_runs, key_runs, local);
     Work work;
-    for (const Slice& piece : local) work += count_slice(piece, tiling);
+    for (const Slice& piece : local) {
+      work += count_slice(piece, tiling);
+      if (tiling.count_planned == nullptr) continue;
+      if (piece.is_rectangle() && !piece.is_one_pair()) ++work.rectangles;
+      if (local.size() > 1 || !(piece.is_rectangle() || piece.is_triangle())) ++work.irregular;
+    }
     return work;
   };
 
@@ -148,6 +198,37 @@ void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling
                count(side_of(slice, slice.queries, layout, second), keys[q]));
       grid.add(rows, past_diagonal, {end_row + 2},
                count(queries, side_of(slice, slice.keys, layout, second)));
+    }
+  }
+}
+
+// Rectangles that share no rows go into one kernel, and so do triangles. The totals of such a cell
+// are its whole plan, and only the other cells are planned one by one.
+void WorkTable::plan_cells(const Mask& mask, std::span<const Slice> slices, const Layout& layout,
+                           const Tiling& tiling) {
+  const bool batches = tiling.ragged && share_no_rows(slices);
+  const auto needs_plan = [&](const Work& cell) {
+    const bool mixed = cell.rectangles > 0 && cell.forward.edged_blocks > 0;
+    const bool unplanned = cell.plan == nullptr && cell.query_span == 0;
+    return unplanned && (cell.irregular > 0 || mixed || (cell.slices > 1 && !batches));
+  };
+  // Two shards of each class reach every cell.
+  std::vector<int> shards;
+  for (int shard = 0; shard < layout.shards(); ++shard) {
+    if (shard < 2 || class_of_[shard - 2] != class_of_[shard]) shards.push_back(shard);
+  }
+  const double cuts = std::pow(classes_, 2) * static_cast<double>(slices.size());
+  KnownPlans plans(slices.size() > kFewSlices && cuts > kMostExactCuts ? kSharedPlanTolerance : 0);
+  for (const int q : shards) {
+    Row& row = rows_[class_of_[q]];
+    if (std::none_of(row.distinct.begin(), row.distinct.end(), needs_plan)) continue;
+    for (const int k : shards) {
+      Work& cell = row.distinct[row.places[column(q, k)]];
+      if (!needs_plan(cell)) continue;
+      const std::int64_t pairs = cell.pairs;
+      cell = plans.at(cell,
+                      [&] { return count_work(mask, layout.runs(q), layout.runs(k), tiling, {}); });
+      cell.pairs = pairs;
     }
   }
 }

@@ -45,6 +45,8 @@ class WorkTable {
   void fill_by_slices(std::span<const Slice> slices, const Layout& layout, const Tiling& tiling);
   void add_slice(const Slice& slice, const Layout& layout, const Tiling& tiling,
                  WorkGrid& grid) const;
+  void plan_cells(const Mask& mask, std::span<const Slice> slices, const Layout& layout,
+                  const Tiling& tiling);
   void fill_by_pairs(const Mask& mask, const Layout& layout, const Tiling& tiling);
   void fill_by_blocks(const Mask& mask, const Layout& layout, const Tiling& tiling, Range kv_heads);
 

@@ -1,0 +1,130 @@
+#include "sim/costs/kernel_parameters.hpp"
+
+#include <array>
+#include <cmath>
+
+namespace ringcast {
+namespace {
+
+constexpr double kUsualHead = 128;
+
+bool is_overhead(std::string_view field) { return field.ends_with("_factor"); }
+
+// Whether the same code runs on both GPUs. The unfused kernel is bound by memory instead.
+bool is_portable(Kernel kernel, const Gpu& from, const Gpu& to) {
+  using enum Kernel;
+  if (kernel == naive) return false;
+  return from.architecture == to.architecture || kernel == fa2 || kernel == fa2_sparse ||
+         kernel == flash_mask || kernel == flashinfer || kernel == flex || kernel == triton_vsa;
+}
+
+}  // namespace
+
+std::span<const KernelParameters::Field> KernelParameters::fields() {
+  using P = KernelParameters;
+  static constexpr auto kFields =
+      std::to_array<Field>({{"efficiency", &P::efficiency},
+                            {"softmax_dim", &P::softmax_dim},
+                            {"padding_cost", &P::padding_cost},
+                            {"block_us", &P::block_us},
+                            {"edge_us", &P::edge_us},
+                            {"empty_us", &P::empty_us},
+                            {"tail", &P::tail},
+                            {"idle_cost", &P::idle_cost},
+                            {"launch_us", &P::launch_us},
+                            {"split_us", &P::split_us},
+                            {"memory_efficiency", &P::memory_efficiency},
+                            {"query_bytes", &P::query_bytes},
+                            {"ragged_bytes", &P::ragged_bytes},
+                            {"group_bytes", &P::group_bytes},
+                            {"ragged_factor", &P::ragged_factor},
+                            {"window_factor", &P::window_factor},
+                            {"mixed_factor", &P::mixed_factor},
+                            {"padded_factor", &P::padded_factor},
+                            {"split_factor", &P::split_factor},
+                            {"causal_factor", &P::causal_factor},
+                            {"head_32_factor", &P::head_32_factor},
+                            {"head_96_factor", &P::head_96_factor},
+                            {"head_192_128_factor", &P::head_192_128_factor},
+                            {"head_192_128_ragged_factor", &P::head_192_128_ragged_factor},
+                            {"head_192_128_causal_factor", &P::head_192_128_causal_factor},
+                            {"head_192_factor", &P::head_192_factor},
+                            {"head_192_causal_factor", &P::head_192_causal_factor},
+                            {"head_256_factor", &P::head_256_factor},
+                            {"head_256_causal_factor", &P::head_256_causal_factor},
+                            {"head_512_factor", &P::head_512_factor},
+                            {"head_512_causal_factor", &P::head_512_causal_factor}});
+  return kFields;
+}
+
+std::string KernelParameters::prefix(Kernel kernel, Pass pass) {
+  return fmt::format("{}.{}.", name_of(kernel), name_of(pass));
+}
+
+KernelParameters KernelParameters::read(const Profile& profile, Kernel kernel, Pass pass) {
+  KernelParameters parameters;
+  std::string name = prefix(kernel, pass);
+  const std::size_t start = name.size();
+  for (const auto& [field, member] : fields()) {
+    const double value = profile.at(name.replace(start, std::string::npos, field)).value;
+    parameters.*member = is_overhead(field) ? std::max(value, 1.0) : value;
+  }
+  for (double* share : {&parameters.idle_cost, &parameters.memory_efficiency}) {
+    *share = std::min(*share, 1.0);
+  }
+  return parameters;
+}
+
+double KernelParameters::head_factor(CompiledHead head, bool checks_bounds, double causal) const {
+  const int size = std::max(head.qk, head.v);
+  if (size <= 128) {
+    const double own = size <= 32 ? head_32_factor : size == 96 ? head_96_factor : 1;
+    return own * std::lerp(1.0, causal_factor, causal);
+  }
+  if (size > 256) return std::lerp(head_512_factor, head_512_causal_factor, causal);
+  if (size > 192) return std::lerp(head_256_factor, head_256_causal_factor, causal);
+  if (head.v > 128) return std::lerp(head_192_factor, head_192_causal_factor, causal);
+  return std::lerp(checks_bounds ? head_192_128_ragged_factor : head_192_128_factor,
+                   head_192_128_causal_factor, causal);
+}
+
+KernelParameters KernelParameters::carried(const Gpu& from, const Gpu& to) const {
+  const double speed = (to.peak.value / to.sms) / (from.peak.value / from.sms);
+  KernelParameters moved = *this;
+  if (speed >= 1) {
+    moved.efficiency /= speed;
+    return moved;
+  }
+  // In units of the new GPU's matrix products, all other time shrinks by `speed`.
+  moved.efficiency = 1 / (1 + speed * (1 / efficiency - 1));
+  moved.softmax_dim = softmax_dim / efficiency * speed * moved.efficiency;
+  const double shrinks = speed * (kUsualHead + softmax_dim) / efficiency /
+                         ((kUsualHead + moved.softmax_dim) / moved.efficiency);
+  for (const auto& [field, member] : fields()) {
+    if (is_overhead(field)) moved.*member = 1 + (this->*member - 1) * shrinks;
+  }
+  return moved;
+}
+
+Profile carry_kernels(const Profile& profile, const Gpu& from, const Gpu& to) {
+  Profile start;
+  if (is_same_chip(from, to)) return start;
+  for (const Kernel kernel : all_of<Kernel>()) {
+    for (const Pass pass : {Pass::forward, Pass::backward}) {
+      const std::string prefix = KernelParameters::prefix(kernel, pass);
+      if (!is_portable(kernel, from, to) || !profile.parameters().contains(prefix + "efficiency")) {
+        continue;
+      }
+      const KernelParameters moved =
+          KernelParameters::read(profile, kernel, pass).carried(from, to);
+      for (const auto& [field, member] : KernelParameters::fields()) {
+        const std::string name = prefix + std::string(field);
+        if (moved.*member == profile.at(Profile::general_name(name)).value) continue;
+        start.set(name, {moved.*member, Basis::assumed, "scaled from " + from.name});
+      }
+    }
+  }
+  return start;
+}
+
+}  // namespace ringcast

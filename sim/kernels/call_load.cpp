@@ -1,0 +1,99 @@
+#include "sim/kernels/call_load.hpp"
+
+#include "sim/kernels/call_plan.hpp"
+#include "sim/support/units.hpp"
+
+namespace ringcast {
+namespace {
+
+KernelLoad count_kernel(const PlannedKernel& kernel, Pass pass, const Tiling& tiling) {
+  const KernelSegment extent = kernel.extent();
+  KernelLoad load{.segments = std::ssize(kernel.segments),
+                  .query_span = extent.queries.size(),
+                  .key_span = extent.keys.size(),
+                  .ragged = kernel.ragged};
+  for (const KernelSegment& segment : kernel.segments) {
+    load.tiles += count_tiles(kernel.slice_of(segment), pass, tiling);
+    load.query_rows += segment.queries.size();
+    load.key_rows += segment.keys.size();
+  }
+  return load;
+}
+
+SumLoad count_sums(const RowSums& sums) {
+  SumLoad load{.covered = sums.covered.count(), .span = sums.span.size()};
+  for (const auto& [opened, added, closed] : sums.steps) {
+    load.opened += opened.count();
+    load.added += added.count();
+    load.closed += closed.count();
+    for (const RowSet* rows : {&opened, &added, &closed}) load.copies += rows->empty() ? 0 : 1;
+  }
+  return load;
+}
+
+PassLoad count_pass(std::vector<Slice> slices, Pass pass, const Tiling& tiling) {
+  const std::vector<PlannedKernel> kernels = plan_kernels(std::move(slices), pass, tiling.ragged);
+  PassLoad load;
+  for (const PlannedKernel& kernel : kernels) {
+    load.kernels.push_back(count_kernel(kernel, pass, tiling));
+  }
+  if (kernels.size() == 1) {
+    load.queries.covered = load.kernels.front().query_rows;
+    load.keys.covered = load.kernels.front().key_rows;
+    return load;
+  }
+  load.queries = count_sums(plan_sums(kernels, &KernelSegment::queries));
+  if (pass == Pass::backward) load.keys = count_sums(plan_sums(kernels, &KernelSegment::keys));
+  return load;
+}
+
+}  // namespace
+
+Work count_cudnn_call(std::vector<Slice> slices, const Tiling& tiling) {
+  Work work{.slices = std::ssize(slices)};
+  if (slices.empty()) return work;
+  for (const Slice& slice : slices) {
+    work.pairs += slice.pairs();
+    work.query_rows += slice.queries.size();
+    work.key_rows += slice.keys.size();
+  }
+  PassLoad forward = count_pass(slices, Pass::forward, tiling);
+  PassLoad backward = count_pass(std::move(slices), Pass::backward, tiling);
+  for (const KernelLoad& kernel : forward.kernels) work.forward += kernel.tiles;
+  for (const KernelLoad& kernel : backward.kernels) work.backward += kernel.tiles;
+
+  const KernelLoad& first = backward.kernels.front();
+  if (forward.kernels.size() == 1 && backward.kernels.size() == 1 &&
+      first.ragged == only_kernel(work, Pass::backward, tiling.ragged).ragged) {
+    work.query_span = first.query_span;
+    work.key_span = first.key_span;
+  } else {
+    work.plan = std::make_shared<const CallLoad>(CallLoad{std::move(forward), std::move(backward)});
+  }
+  return work;
+}
+
+KernelLoad only_kernel(const Work& work, Pass pass, bool ragged) {
+  return {pass == Pass::forward ? work.forward : work.backward,
+          work.slices,
+          work.query_rows,
+          work.key_rows,
+          work.query_span,
+          work.key_span,
+          ragged || (work.slices == 1 && needs_ragged({{0, work.query_rows}, {0, work.key_rows}}))};
+}
+
+GatherLoad gather_load(const Work& work, Pass pass, Index key_rows, const Shape& shape) {
+  const Index gathered = std::max<Index>(1, work.key_rows / shape.kv_heads);
+  const Index capacity =
+      gather_capacity(gathered, key_rows, shape.batch * shape.heads / shape.kv_heads);
+  const Index rounds = ceil_div(gathered, capacity);
+  KernelLoad kernel = only_kernel(work, pass, true);
+  for (std::int64_t* sum :
+       {&kernel.tiles.tiles, &kernel.tiles.blocks, &kernel.query_rows, &kernel.key_rows}) {
+    *sum = ceil_div(*sum, rounds * shape.kv_heads);
+  }
+  return {kernel, rounds, capacity};
+}
+
+}  // namespace ringcast

@@ -1,0 +1,140 @@
+#include "sim/kernels/call_plan.hpp"
+
+#include <bit>
+
+#include "sim/support/units.hpp"
+
+namespace ringcast {
+namespace {
+
+// cuDNN's dense backward pass refuses a single pair, and nothing so short is worth its own graph.
+constexpr Index kFewestDenseKeys = 16;
+constexpr Index kRaggedStep = 128;
+
+// cuDNN skips tiles only for a causal edge that runs through a corner: either one forward, and the
+// first backward. Any other band costs its whole rectangle, which made a two-sided window of 1K 25
+// times slower. So the rows and keys beyond the edge's ends become slices of their own.
+std::vector<Slice> cut_at_corners(std::span<const Slice> slices, Pass pass) {
+  std::vector<Slice> pieces;
+  pieces.reserve(2 * slices.size());
+  const auto add = [&](const Slice& piece) {
+    if (const Slice tight = piece.tightened(); !tight.queries.empty()) pieces.push_back(tight);
+  };
+  for (Slice edged : slices) {
+    if (!edged.cuts_late_keys()) {
+      pieces.push_back(edged);
+      continue;
+    }
+    const Index first_key = edged.queries.begin + edged.highest;
+    const Index last_row = edged.keys.end - edged.highest;
+    const bool starts_in_corner = first_key == edged.keys.begin;
+    Slice below;
+    if (last_row < edged.queries.end && (!starts_in_corner || edged.cuts_early_keys())) {
+      below = {{last_row, edged.queries.end}, edged.keys, edged.lowest};
+      edged.queries.end = last_row;
+    }
+    if (pass == Pass::backward && !starts_in_corner) {
+      add({edged.queries, {edged.keys.begin, first_key}, edged.lowest});
+      edged.keys.begin = first_key;
+    }
+    add(edged);
+    add(below);
+  }
+  return pieces;
+}
+
+// A square's diagonal runs through both corners, so it can join either kind of batch.
+DiagonalBand band_of(const Slice& slice, bool squares_from_end) {
+  const Index more_keys = slice.keys.size() - slice.queries.size();
+  DiagonalBand band;
+  band.from_end = slice.cuts_late_keys() && (more_keys > 0 || (more_keys == 0 && squares_from_end));
+  const Index diagonal = slice.keys.begin - slice.queries.begin + (band.from_end ? more_keys : 0);
+  if (slice.cuts_late_keys()) band.after = slice.highest - diagonal;
+  if (slice.cuts_early_keys()) band.before = diagonal - slice.lowest;
+  return band;
+}
+
+bool comes_after(const Slice& slice, const PlannedKernel& kernel) {
+  const KernelSegment& last = kernel.segments.back();
+  return last.queries.end <= slice.queries.begin && last.keys.end <= slice.keys.begin;
+}
+
+}  // namespace
+
+KernelSegment PlannedKernel::extent() const {
+  return {{segments.front().queries.begin, segments.back().queries.end},
+          {segments.front().keys.begin, segments.back().keys.end}};
+}
+
+Slice PlannedKernel::slice_of(const KernelSegment& segment) const {
+  const auto& [queries, keys] = segment;
+  const Index diagonal = band.from_end ? keys.end - queries.end : keys.begin - queries.begin;
+  return {queries, keys, diagonal - band.before.value_or(kUnbounded),
+          diagonal + band.after.value_or(kUnbounded)};
+}
+
+bool needs_ragged(const Slice& slice) {
+  return slice.keys.size() < kFewestDenseKeys ||
+         (slice.cuts_early_keys() && slice.queries.size() > slice.keys.size());
+}
+
+Index ragged_bound(Index rows) {
+  const auto step = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(rows)) / 8);
+  return round_up(rows, std::max(kRaggedStep, step));
+}
+
+std::vector<PlannedKernel> plan_kernels(std::vector<Slice> slices, Pass pass, bool ragged) {
+  slices = cut_at_corners(slices, pass);
+  const auto by_corner = [](const Slice& a, const Slice& b) {
+    return std::pair(a.queries.begin, a.keys.begin) < std::pair(b.queries.begin, b.keys.begin);
+  };
+  if (!std::is_sorted(slices.begin(), slices.end(), by_corner)) {
+    std::sort(slices.begin(), slices.end(), by_corner);
+  }
+  const bool from_end = ragged && std::any_of(slices.begin(), slices.end(), [](const Slice& slice) {
+                          return band_of(slice, false).from_end;
+                        });
+  // A single pair fits any band, so it takes that of the first larger slice and saves a kernel.
+  const auto larger = std::find_if_not(slices.begin(), slices.end(),
+                                       [](const Slice& slice) { return slice.is_one_pair(); });
+  const DiagonalBand of_pairs =
+      ragged && larger != slices.end() ? band_of(*larger, from_end) : DiagonalBand{};
+
+  std::vector<PlannedKernel> kernels;
+  for (const Slice& slice : slices) {
+    const DiagonalBand band = slice.is_one_pair() ? of_pairs : band_of(slice, from_end);
+    auto taker = std::find_if(kernels.begin(), kernels.end(), [&](const PlannedKernel& kernel) {
+      return ragged && kernel.band == band && comes_after(slice, kernel);
+    });
+    if (taker == kernels.end()) {
+      taker = kernels.insert(taker, {.band = band, .ragged = ragged || needs_ragged(slice)});
+    }
+    taker->segments.push_back({slice.queries, slice.keys});
+  }
+  return kernels;
+}
+
+RowSums plan_sums(std::span<const PlannedKernel> kernels, Range KernelSegment::*side) {
+  RowSums sums;
+  std::vector<RowSet> own(kernels.size());
+  std::vector<RowSet> written_later(kernels.size());
+  RowSet shared;
+  for (auto i = std::ssize(kernels) - 1; i >= 0; --i) {
+    for (const KernelSegment& segment : kernels[i].segments) own[i].include(segment.*side);
+    written_later[i] = own[i] & sums.covered;
+    shared = shared | written_later[i];
+    sums.covered = sums.covered | own[i];
+  }
+  sums.span = shared.span();
+  sums.steps.resize(kernels.size());
+  RowSet summing;  // The rows that an earlier kernel has put in the sum.
+  for (std::size_t i = 0; i < kernels.size() && !shared.empty(); ++i) {
+    const RowSet written_earlier = own[i] & summing;
+    sums.steps[i] = {written_later[i] - written_earlier, written_later[i] & written_earlier,
+                     written_earlier - written_later[i]};
+    summing = summing | written_later[i];
+  }
+  return sums;
+}
+
+}  // namespace ringcast
