@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -32,12 +33,32 @@ constexpr std::array<std::pair<int, int>, 14> kHeads{{{64, 8},
                                                       {4, 4},
                                                       {2, 2}}};
 
+// Of Q and K, and of V. Half of all shapes take one of these in turn, and the rest take 128.
+constexpr std::array<std::pair<int, int>, 13> kOtherHeadSizes{{{64, 64},
+                                                               {192, 128},
+                                                               {256, 256},
+                                                               {96, 96},
+                                                               {64, 64},
+                                                               {192, 128},
+                                                               {80, 80},
+                                                               {256, 256},
+                                                               {192, 192},
+                                                               {32, 32},
+                                                               {64, 64},
+                                                               {192, 128},
+                                                               {160, 160}}};
+// Every so many shapes, one has few queries over a long cache.
+constexpr std::size_t kFewQueriesEvery = 8;
+constexpr std::array<Index, 7> kFewQueries{1, 16, 4, 1, 64, 2, 32};
+
 // Of the forward pass: from about 0.1 ms to 25 ms on an H100.
 constexpr double kFewestFlops = 5e10;
 constexpr double kMostFlops = 1.4e13;
 constexpr double kFewestElements = 0x1p24;
 constexpr double kMostElements = 0x1p29;
 constexpr Index kMostDocuments = 300;
+// Backward, cuDNN keeps a dK and dV for every query head: 8 GiB of them at this many elements.
+constexpr double kMostCacheElements = 0x1p31;
 
 Index log_uniform(Random& random, double low, double high) {
   return std::llround(low * std::pow(high / low, random.fraction()));
@@ -68,7 +89,13 @@ void draw_documents(Random& random, Index tokens, Settings& keys) {
   put(keys, "documents", fmt::format("{}", fmt::join(lengths, " ")));
 }
 
-Settings draw_shape(Random& random, MaskKind mask, bool toy_sizes) {
+// The shape's place in the sweep sets its kind, and its sizes are drawn.
+Settings draw_shape(Random& random, std::size_t place, bool toy_sizes) {
+  const bool few_queries = !toy_sizes && place % kFewQueriesEvery == kFewQueriesEvery - 1;
+  const std::size_t turn = place - place / kFewQueriesEvery;
+  const MaskKind mask = few_queries ? full : kMasks.at(turn % kMasks.size());
+  const auto [head_dim, v_head_dim] =
+      place % 2 == 0 ? kOtherHeadSizes.at(place / 2 % kOtherHeadSizes.size()) : std::pair(128, 128);
   const auto length = [&] {
     return toy_sizes ? random.between(16, 48) : draw_length(random, 1 << 10, 1 << 17);
   };
@@ -80,7 +107,14 @@ Settings draw_shape(Random& random, MaskKind mask, bool toy_sizes) {
   put(keys, "mask", name_of(mask));
   put(keys, "heads", heads);
   put(keys, "kv_heads", kv_heads);
-  put(keys, "head_dim", random.between(0, 4) == 0 ? 64 : 128);
+  put(keys, "head_dim", head_dim);
+  put(keys, "v_head_dim", v_head_dim);
+  if (few_queries) {
+    put(keys, "tokens", kFewQueries.at(place / kFewQueriesEvery % kFewQueries.size()));
+    put(keys, "kv_tokens", draw_length(random, 1 << 15, 1 << 20));
+    put(keys, "batch", random.between(1, 4));
+    return keys;
+  }
   put(keys, "tokens", tokens);
   if (has_documents(mask)) {
     draw_documents(random, tokens, keys);
@@ -101,6 +135,10 @@ bool is_worth_timing(const Settings& keys) {
           .value;
   const auto rows = static_cast<double>(std::max(job.mask.tokens, job.mask.kv_tokens));
   const double elements = rows * shape.batch * shape.heads * shape.head_dim;
+  if (job.mask.tokens <= std::ranges::max(kFewQueries)) {
+    return elements * shape.kv_heads / shape.heads >= kFewestElements &&
+           elements <= kMostCacheElements;
+  }
   // Short documents have few FLOPs, but every row still costs a tile.
   return (flops >= kFewestFlops || elements >= kFewestElements) && flops <= kMostFlops &&
          elements <= kMostElements &&
@@ -113,7 +151,7 @@ std::vector<Settings> attention_shapes(std::uint64_t seed, int count, bool toy_s
   Random random(seed);
   std::vector<Settings> shapes;
   while (std::ssize(shapes) < count) {
-    Settings keys = draw_shape(random, kMasks.at(shapes.size() % kMasks.size()), toy_sizes);
+    Settings keys = draw_shape(random, shapes.size(), toy_sizes);
     if (toy_sizes || is_worth_timing(keys)) shapes.push_back(std::move(keys));
   }
   return shapes;
