@@ -62,7 +62,7 @@ void for_each_line(const RowMap& rows, int batch, Visit visit) {
 // One segment of one sequence.
 class HostAttention {
  public:
-  HostAttention(const FusedAttention& call, const Addresses& at, const Segment& segment,
+  HostAttention(const FusedAttention& call, const Addresses& at, const KernelSegment& segment,
                 int sequence)
       : call_(call), at_(at), segment_(segment), sequence_(sequence) {}
 
@@ -97,12 +97,8 @@ class HostAttention {
 
   // The columns that a row sees.
   [[nodiscard]] Range visible(Index row) const {
-    const Band& band = call_.band;
-    const Index keys = segment_.keys.size();
-    const Index diagonal =
-        band.from_end ? keys - (segment_.queries.end - row) : row - segment_.queries.begin;
-    return Range{0, keys}.within({diagonal - band.before.value_or(kUnbounded),
-                                  diagonal + band.after.value_or(kUnbounded) + 1});
+    const Range keys = call_.plan.slice_of(segment_).keys_of({row, row + 1});
+    return {keys.begin - segment_.keys.begin, keys.end - segment_.keys.begin};
   }
 
   // The softmax of the visible scores. Forward, it finds the log-sum-exp; backward, it is given.
@@ -146,7 +142,7 @@ class HostAttention {
 
   const FusedAttention& call_;
   const Addresses& at_;
-  Segment segment_;
+  KernelSegment segment_;
   int sequence_;
   Matrix k_, v_, dk_, dv_;
 };
@@ -233,7 +229,7 @@ void run_on_cpu(const MergeRows& merge, const Addresses& at) {
 }
 
 void run_on_cpu(const FusedAttention& call, const Addresses& at) {
-  for (const Segment& segment : call.segments) {
+  for (const KernelSegment& segment : call.plan.segments) {
     for (int sequence = 0; sequence < call.q.batch; ++sequence) {
       HostAttention attention(call, at, segment, sequence);
       for (int kv_head = 0; kv_head < call.k.heads; ++kv_head) attention.run(kv_head);

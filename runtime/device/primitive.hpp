@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "sim/kernels/call_plan.hpp"
 #include "sim/schedule/operation.hpp"
 
 namespace ringcast::runtime {
@@ -104,28 +105,10 @@ struct MergeRows {
   RowMap rows;
 };
 
-// A query sees `before` keys before its diagonal and `after` keys after it; all, if unset. The
-// diagonal starts at a segment's first query and key, or ends at its last ones.
-struct Band {
-  std::optional<Index> before;
-  std::optional<Index> after;
-  bool from_end = false;
-  // NOLINTNEXTLINE(readability-implicit-bool-conversion): in the code that the compiler writes.
-  friend auto operator<=>(const Band&, const Band&) = default;
-};
-
-struct Segment {
-  Range queries;
-  Range keys;
-};
-
-// One fused kernel. Segments are in order and disjoint on both sides, and have no empty row or
-// column. It writes their rows, and no others.
+// One fused kernel with its tensors. It writes the rows of its segments, and no others.
 struct FusedAttention {
   Pass pass = Pass::forward;
-  Band band;
-  std::vector<Segment> segments;
-  bool ragged = false;  // Lengths are read at run time. Otherwise there is one segment.
+  PlannedKernel plan;
   Tensor q, k, v, out, lse, dout, dq, dk, dv;
   Address workspace;
 };

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "runtime/device/primitive.hpp"
-#include "sim/costs/cudnn_call.hpp"
+#include "sim/kernels/call_plan.hpp"
 #include "sim/schedule/schedule.hpp"
 #include "sim/strategy/streams.hpp"
 

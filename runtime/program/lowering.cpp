@@ -1,9 +1,10 @@
+#include <boost/icl/interval_set.hpp>
 #include <map>
 #include <numeric>
 
 #include "runtime/program/expansion.hpp"
 #include "runtime/program/listing.hpp"
-#include "runtime/program/row_set.hpp"
+#include "runtime/program/slicing.hpp"
 #include "sim/support/error.hpp"
 #include "sim/support/text.hpp"
 
@@ -37,9 +38,10 @@ RowMap matching_rows(const TokenSet& tokens, const View& from, const View& to) {
 // Deals the spans out so that no round writes a row twice.
 std::vector<RowMap> without_repeats(const RowMap& rows) {
   std::vector<RowMap> rounds;
-  std::vector<RowSet> written;
+  using Rows = boost::icl::interval_set<Index, std::less, boost::icl::right_open_interval<Index>>;
+  std::vector<Rows> written;
   for (const RowSpan& span : rows) {
-    const RowSet::interval_type target(span.to, span.to + span.count);
+    const Rows::interval_type target(span.to, span.to + span.count);
     std::size_t round = 0;
     while (round < rounds.size() && boost::icl::intersects(written[round], target)) ++round;
     rounds.resize(std::max(rounds.size(), round + 1));

@@ -1,5 +1,7 @@
 #include "sim/costs/pricer.hpp"
 
+#include "sim/kernels/workspace.hpp"
+
 namespace ringcast {
 namespace {
 
@@ -107,14 +109,11 @@ class Pricer::Visitor {
   void attend(const AttentionCall& call, Pass pass) {
     const Index queries = call.queries->rows();
     const Index keys = call.keys->rows();
-    // A ragged kernel's workspace spans the rows between its documents too.
-    const bool gaps = call.work->slices > 1 && call.kernel == Kernel::cudnn &&
-                      has_documents(call.mask->spec().kind);
     const KernelSize size{*call.work,
                           queries,
                           keys,
-                          gaps ? call.q.layout->rows() : queries,
-                          gaps ? call.kv.k.layout->rows() : keys,
+                          call.q.layout->rows(),
+                          call.kv.k.layout->rows(),
                           call.q.heads,
                           call.kv.k.heads,
                           {call.mask, call.q.batch, call.q.dim, call.kv.v.dim, call.reserved_sms,
@@ -189,20 +188,25 @@ Pricer::PricedKernel Pricer::price_kernel(const KernelSize& size) {
   const Seconds time = alone / job_speed_;
   const double pairs = static_cast<double>(size.work.pairs) /
                        (is_block_sparse(variant.mask->spec().kind) ? size.kv_heads : 1);
-  return {
-      {.kind = TaskKind::kernel,
-       .persistent = variant.pass == Pass::forward && variant.kernel == Kernel::cudnn &&
-                     machine_.cluster.gpu.architecture >= Architecture::hopper,
-       .host = kLaunchesInACall * launch_ticks_,
-       .duration = to_ticks(std::min(time, Seconds(3e9))),
-       .boost = to_ticks(std::min(time, Seconds(1)) * burst_gain_),
-       // A kernel that leaves SMs free for transfers has already paid for them.
-       .sm_share = variant.reserved_sms > 0 ? 0 : sm_share_,
-       .memory_share = memory_share_},
-      cost.workspace(size.work, size.spanned_queries, size.spanned_keys, size.heads, size.kv_heads),
-      pairs,
-      KernelUsage::of_one_call(alone, static_cast<double>(size.queries), pairs,
-                               1.0 * variant.batch * size.heads)};
+  return {{.kind = TaskKind::kernel,
+           .persistent = variant.pass == Pass::forward && variant.kernel == Kernel::cudnn &&
+                         machine_.cluster.gpu.architecture >= Architecture::hopper,
+           .host = kLaunchesInACall * launch_ticks_,
+           .duration = to_ticks(std::min(time, Seconds(3e9))),
+           .boost = to_ticks(std::min(time, Seconds(1)) * burst_gain_),
+           // A kernel that leaves SMs free for transfers has already paid for them.
+           .sm_share = variant.reserved_sms > 0 ? 0 : sm_share_,
+           .memory_share = memory_share_},
+          workspace_of(size.work, {variant.kernel,
+                                   variant.pass,
+                                   variant.mask->spec().kind,
+                                   {size.heads, size.kv_heads, variant.head_dim, variant.v_head_dim,
+                                    variant.batch, variant.type},
+                                   {size.queries, size.spanned_queries},
+                                   {size.keys, size.spanned_keys}}),
+          pairs,
+          KernelUsage::of_one_call(alone, static_cast<double>(size.queries), pairs,
+                                   1.0 * variant.batch * size.heads)};
 }
 
 Task Pricer::copy_task(double traffic, int launches, double efficiency) const {

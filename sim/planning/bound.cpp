@@ -3,6 +3,7 @@
 #include <set>
 
 #include "sim/costs/pricer.hpp"
+#include "sim/kernels/tiling.hpp"
 #include "sim/planning/link_bound.hpp"
 #include "sim/planning/pass_bound.hpp"
 

@@ -1,5 +1,6 @@
 #include "sim/replay/operation_check.hpp"
 
+#include "sim/kernels/tiling.hpp"
 #include "sim/support/error.hpp"
 
 namespace ringcast {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <deque>
 
+#include "sim/kernels/tiling.hpp"
 #include "sim/strategy/distribution.hpp"
 #include "sim/strategy/head_exchange.hpp"
 #include "sim/strategy/kernel_call.hpp"

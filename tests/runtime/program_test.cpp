@@ -43,11 +43,11 @@ TEST_CASE("kernels hold their slices' pairs once each, in bands whose tiles cuDN
     for (const Slice& s : slices) add_pairs(s.queries, s.keys, s.lowest, s.highest, wanted);
 
     Pairs run;
-    for (const FusedAttention& kernel : batch_slices(slices, pass, ragged)) {
-      const Band& band = kernel.band;
+    for (const PlannedKernel& kernel : plan_kernels(slices, pass, ragged)) {
+      const DiagonalBand& band = kernel.band;
       REQUIRE(band.after.value_or(0) == 0);
       REQUIRE_FALSE((band.from_end && pass == Pass::backward));
-      Segment previous;
+      KernelSegment previous;
       for (const auto& [queries, keys] : kernel.segments) {
         REQUIRE((previous.queries.end <= queries.begin && previous.keys.end <= keys.begin));
         previous = {queries, keys};
@@ -65,7 +65,7 @@ TEST_CASE("a pack's documents share one kernel") {
   const Listing listing = lower(*make_schedule(scenario.job, scenario.packs[0]), 0);
   const auto calls = listing.attention_calls();
   REQUIRE(calls.size() == 2);
-  CHECK(calls[1]->segments.size() == 3);
+  CHECK(calls[1]->plan.segments.size() == 3);
 }
 
 TEST_CASE("blocks that are held at the same time never overlap") {
