@@ -22,6 +22,7 @@ const std::map<std::string, Bounds, std::less<>>& known_bounds() {
   static const std::map<std::string, Bounds, std::less<>> kBounds{
       // A share of a peak rate is at most one.
       {"kernel.efficiency", {0.02, 1}},
+      {"kernel.memory_efficiency", {0.3, 1}},
       {"gpu.copy_efficiency", {0.3, 1}},
       {"gpu.matmul_efficiency", {0.2, 1}},
       {"library.copy_efficiency", {0.25, 1.1}},  // Against a plain copy, which is not the peak.
@@ -43,8 +44,12 @@ const std::map<std::string, Bounds, std::less<>>& known_bounds() {
       {"kernel.causal_factor", {1, 2}},
       {"kernel.window_factor", {1, 4}},
       {"kernel.mixed_factor", {1, 10}},
+      {"kernel.padded_factor", {1, 2}},
+      {"kernel.split_factor", {1, 3}},
+      {"kernel.head_factor", {1, 20}},  // For every compiled head size.
       // An idle SM can lend only its own power, and a transfer take only what it uses.
       {"kernel.idle_cost", {0.2, 1}},
+      {"kernel.padding_cost", {0.3, 1}},
       {"gpu.sm_sensitivity", {0, 1}},
       {"gpu.memory_sensitivity", {0, 1}},
       {"gpu.burst_gain", {0, 0.3}},
@@ -56,6 +61,7 @@ const std::map<std::string, Bounds, std::less<>>& known_bounds() {
       {"kernel.edge_us", {0.05, 50}},
       {"kernel.empty_us", {0.01, 10}},
       {"kernel.launch_us", {1, 200}},
+      {"kernel.split_us", {1, 100}},
       {"gpu.gap_us", {0.3, 30}},
       {"library.host_us", {1, 200}},
       {"library.entry_us", {5, 2000}},
@@ -76,6 +82,7 @@ const std::map<std::string, Bounds, std::less<>>& known_bounds() {
       // An unfused kernel passes its scores through memory, which these two then stand for.
       {"kernel.softmax_dim", {2, 1000}},
       {"kernel.query_bytes", {0.02, 200}},
+      {"kernel.ragged_bytes", {0.02, 200}},
       {"kernel.group_bytes", {0.5, 40}},
       {"kernel.tail", {0.05, 3}},
   };
@@ -87,6 +94,7 @@ const std::map<std::string, Bounds, std::less<>>& known_bounds() {
 Bounds bounds_of(std::string_view parameter) {
   std::string name = Profile::general_name(parameter);
   if (name.starts_with("kernel.")) name = "kernel" + name.substr(name.rfind('.'));
+  if (name.starts_with("kernel.head_")) name = "kernel.head_factor";
   const auto found = known_bounds().find(name);
   invariant(found != known_bounds().end(), "every fitted parameter has bounds");
   return found->second;
