@@ -73,6 +73,32 @@ void predict_the_rest(std::vector<Observation> rows, const Profile& priors,
   ErrorStudy::predict({rest, rows.end()}, profiles.begin()->second, misses);
 }
 
+// Each row's miss under a fit that left its fold out, judged by the domains of `shipped`.
+void cross_validate(const std::vector<Observation>& rows, const Profile& priors,
+                    const Profile& shipped, std::vector<Miss>& misses) {
+  const std::vector<double> errors = held_out_errors(rows, {{rows.front().gpu, priors}});
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i].covers.size() != 1) continue;
+    ErrorStudy::predict({&rows[i], 1}, shipped, misses);
+    Miss& miss = misses.back();
+    miss.error = std::abs(std::log1p(errors[i]));
+    miss.inside = std::max(miss.inside, miss.floor);
+  }
+}
+
+std::vector<Observation> rows_where(std::vector<Observation> rows,
+                                    bool (*holds)(const Conditions&)) {
+  std::erase_if(rows,
+                [&](const Observation& row) { return !holds(row.covers.front().conditions); });
+  return rows;
+}
+
+bool has_usual_head(const Conditions& row) {
+  return row.kinds.at("head size") == "64" || row.kinds.at("head size") == "128";
+}
+
+bool has_whole_tiles(const Conditions& row) { return row.kinds.at("queries") != "under a tile"; }
+
 }  // namespace
 
 void ShippedFit::study_unseen_kinds() {
@@ -80,28 +106,38 @@ void ShippedFit::study_unseen_kinds() {
   std::vector<Observation> own;
   std::copy_if(h100.begin(), h100.end(), std::back_inserter(own),
                [](const Observation& row) { return !row.published; });
+  // A study holds out one thing at a time.
+  const std::vector<Observation> in_whole_tiles = rows_where(own, has_whole_tiles);
+  const std::vector<Observation> usual = rows_where(in_whole_tiles, has_usual_head);
   std::vector<Miss> misses;
   const auto is_middling = [](const Conditions& row) {
     return row.sizes.at("queries") >= 8192 && row.sizes.at("queries") <= 32768;
   };
-  predict_the_rest(own, priors_, is_middling, misses);
+  predict_the_rest(usual, priors_, is_middling, misses);
   study_.settle("error.kernel_doubling", "Fitted on 8K to 32K queries, and tried on the rest",
                 misses);
 
   misses.clear();
   predict_the_rest(
-      own, priors_, [](const Conditions& row) { return row.kinds.at("mask") == "full or causal"; },
-      misses);
+      usual, priors_,
+      [](const Conditions& row) { return row.kinds.at("mask") == "full or causal"; }, misses);
   study_.settle("error.unseen_mask", "Fitted on full and causal masks, and tried on the rest",
                 misses);
 
-  Measurements wide;
-  read_measurements(folder_ / "held_out/h100_wide.csv", std::nullopt, wide);
-  const std::vector<MeasuredRun> runs = resolve_runs(wide.runs);
   misses.clear();
-  ErrorStudy::predict(observe_kernels(runs, profiles_), profiles_.at("h100"), misses);
-  study_.settle("error.unseen_head_size", "Head sizes that no fit reads", misses);
-  study_.settle("error.few_queries", "1 to 64 queries, which no fit reads", misses);
+  predict_the_rest(in_whole_tiles, priors_, has_usual_head, misses);
+  study_.settle("error.unseen_head_size", "Fitted on heads of 64 and 128, and tried on the rest",
+                misses);
+
+  misses.clear();
+  predict_the_rest(own, priors_, has_whole_tiles, misses);
+  study_.settle("error.few_queries", "Fitted on 128 queries or more, and tried on the rest",
+                misses);
+
+  misses.clear();
+  cross_validate(own, priors_, profiles_.at("h100"), misses);
+  study_.settle("error.timed_few_queries", "Under 128 queries, each from a fit that left it out",
+                misses);
 
   misses.clear();
   for (const auto& [gpu, timed] : timings_) ErrorStudy::predict(timed.kernels, priors_, misses);

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/costs/nccl.hpp"
+#include "sim/kernels/tiling.hpp"
 #include "sim/support/text.hpp"
 
 namespace ringcast {
@@ -13,6 +14,7 @@ namespace {
 constexpr double kNearEnough = 1.5;
 // With fewer queries than a tile has rows, kernels take other code paths.
 constexpr double kFewQueries = 128;
+constexpr const char* kUnderATile = "under a tile";
 
 bool is_kernel(Scope scope) {
   return scope == Scope::forward_kernels || scope == Scope::backward_kernels;
@@ -72,7 +74,12 @@ class Judge {
   void compare_kinds() {
     for (const auto& [name, kind] : use_.conditions.kinds) {
       const auto seen = domain_.kinds.find(name);
-      if (seen == domain_.kinds.end() || seen->second.contains(kind)) continue;
+      if (seen == domain_.kinds.end()) continue;
+      if (seen->second.contains(kind)) {
+        // Such calls are few among the timings, and are missed by more than the rest.
+        if (kind == kUnderATile) evidence_.excursions.push_back({"error.timed_few_queries"});
+        continue;
+      }
       // All that tells transfers apart, besides their sizes, is hardware.
       leave(use_.scope == Scope::transfers ? Basis::assumed : Basis::extrapolated,
             {unseen_kind_parameter(use_.scope, name)},
@@ -133,9 +140,9 @@ Use kernel_use(const Job& job, Pass pass, const KernelUsage& usage) {
   const Shape& shape = job.shape;
   const auto mean = [&](double sum) { return std::max(1.0, sum / usage.seconds); };
   const double queries = mean(usage.queries);
-  const std::string head_size = shape.v_head_dim == shape.head_dim
-                                    ? std::to_string(shape.head_dim)
-                                    : fmt::format("{}/{}", shape.head_dim, shape.v_head_dim);
+  // A timing covers every head size that is padded to the same compiled one.
+  const auto [qk, v] = compiled_head(job.kernel, shape);
+  const std::string head_size = qk == v ? std::to_string(qk) : fmt::format("{}/{}", qk, v);
   return {fmt::format("{}.{}", name_of(job.kernel), name_of(pass)),
           fmt::format("{} {}", name_of(job.kernel), name_of(pass)),
           pass == Pass::forward ? Scope::forward_kernels : Scope::backward_kernels,
@@ -144,7 +151,7 @@ Use kernel_use(const Job& job, Pass pass, const KernelUsage& usage) {
             {"heads", mean(usage.heads)}},
            {{"head size", head_size},
             {"mask", mask_family(job.mask.kind)},
-            {"queries", queries < kFewQueries ? "under a tile" : "a tile or more"}}}};
+            {"queries", queries < kFewQueries ? kUnderATile : "a tile or more"}}}};
 }
 
 Use transfer_use(const Cluster& cluster, CollectiveKind kind, Group communicator, Bytes size) {
