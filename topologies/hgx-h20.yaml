@@ -1,10 +1,11 @@
 # HGX H20 (96 GB): Hopper with the H100's NVLink and about a seventh of its rate.
 # "Tables" are the public hardware tables of ai-dynamo/aiconfigurator.
-# Nothing was timed on it, so it borrows the H100's profile. The wiring is assumed to be dgx-h100's.
+# Nothing was timed on it, so its kernels are scaled from the H100's.
+# The wiring is assumed to be dgx-h100's.
 format: 1
 base: dgx-h100
 gpu: H20
-gpu_profile: h100
+gpu_profile: h20
 gpu_sms: 78                     # As the device reports it.
 gpu_peak: 148TFLOP/s            # Tables: dense bf16.
 gpu_memory: 97871MiB            # As nvidia-smi reports it.

@@ -6,6 +6,7 @@
 #include "calibration/fit/observations.hpp"
 #include "calibration/fit/screening.hpp"
 #include "calibration/probe_fit.hpp"
+#include "sim/costs/kernel_parameters.hpp"
 #include "sim/costs/nccl.hpp"
 #include "sim/support/files.hpp"
 
@@ -16,15 +17,17 @@ struct ShippedGpu {
   const char* name;
   const char* parent;
   const char* cluster;
+  const char* kernels_from;  // The GPU whose kernels it starts from, scaled to its own SMs.
 };
 // Parents first.
-constexpr std::array<ShippedGpu, 7> kGpus{{{"h100", "base", "dgx-h100"},
-                                           {"h200", "h100", "dgx-h200"},
-                                           {"h800", "h100", "hgx-h800"},
-                                           {"a100", "h100", "dgx-a100"},
-                                           {"l20", "a100", "pcie-l20"},
-                                           {"b200", "base", "dgx-b200"},
-                                           {"gb200", "b200", "gb200-nvl72"}}};
+constexpr std::array<ShippedGpu, 8> kGpus{{{"h100", "base", "dgx-h100", "h100"},
+                                           {"h200", "h100", "dgx-h200", "h100"},
+                                           {"h800", "h100", "hgx-h800", "h100"},
+                                           {"h20", "h100", "hgx-h20", "h100"},
+                                           {"a100", "h100", "dgx-a100", "h100"},
+                                           {"l20", "a100", "pcie-l20", "a100"},
+                                           {"b200", "base", "dgx-b200", "h100"},
+                                           {"gb200", "b200", "gb200-nvl72", "gb200"}}};
 
 // Every CSV of a folder, in the order of their names.
 Measurements read_folder(const std::filesystem::path& folder) {
@@ -57,12 +60,16 @@ std::vector<MeasuredRun> read_published_runs(const std::filesystem::path& folder
 
 ShippedFit::ShippedFit(const std::filesystem::path& calibration_folder)
     : folder_(calibration_folder), priors_(Profile::shipped("priors")), study_(priors_) {
+  std::map<std::string, Gpu> hardware;
   for (const ShippedGpu& gpu : kGpus) {
     const auto parent = profiles_.find(gpu.parent);
     Profile& profile = profiles_[gpu.name] =
         parent == profiles_.end() ? priors_ : parent->second.inherited();
     profile.extend(gpu.name);
     changes_[gpu.name].extend(gpu.parent);
+    hardware[gpu.name] = load_cluster({"cluster", gpu.cluster}).gpu;
+    adopt({{gpu.name, carry_kernels(profiles_.at(gpu.kernels_from), hardware.at(gpu.kernels_from),
+                                    hardware.at(gpu.name))}});
     fit_gpu(gpu.name, gpu.cluster);
   }
   changes_[""].extend("priors");
