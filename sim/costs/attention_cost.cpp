@@ -8,7 +8,6 @@ namespace ringcast {
 namespace {
 
 constexpr double kReferenceDim = 128;  // The head size and tile rows that block_us is given for.
-constexpr Index kAlignedRows = 128;
 // Of the small kernels between cuDNN's, as measured on H100.
 constexpr double kCopyEfficiency = 0.85;
 constexpr double kCopyLaunch = 2.5e-6;
@@ -28,14 +27,23 @@ double mean_dim(double qk, double v, Pass pass) {
   return pass == Pass::forward ? (qk + v) / 2 : (3 * qk + 2 * v) / 5;
 }
 
-}  // namespace
-
 CodePath code_path(const KernelLoad& kernel) {
-  const double blocks = std::max(1.0, real(kernel.tiles.blocks));
-  return {
-      kernel.ragged || kernel.query_rows % kAlignedRows != 0 || kernel.key_rows % kAlignedRows != 0,
-      real(kernel.tiles.edged_blocks) / blocks, real(kernel.tiles.window_blocks) / blocks};
+  const double blocks = real(kernel.tiles.blocks);
+  return {kernel.ragged, kernel.query_rows % 128 != 0, kernel.key_rows % 64 != 0,
+          real(kernel.tiles.edged_blocks) / blocks, real(kernel.tiles.window_blocks) / blocks};
 }
+
+// The share of the tiles that has real rows, as opposed to zeros past the end of a segment.
+double filled_share(const KernelLoad& kernel, Pass pass, TileShape tile) {
+  if (kernel.segments == 0) return 1;
+  const bool forward = pass == Pass::forward;
+  const double owned = real(forward ? kernel.query_rows : kernel.key_rows);
+  const double walked = real(forward ? kernel.key_rows : kernel.query_rows);
+  return std::min(1.0, owned / real(kernel.tiles.blocks * tile.owned)) *
+         std::min(1.0, walked / real(kernel.segments * tile.walked));
+}
+
+}  // namespace
 
 AttentionCost::AttentionCost(const KernelParameters& parameters, const Gpu& gpu, Kernel kernel,
                              Pass pass, const MaskSpec& mask, const Shape& shape, int reserved_sms)
@@ -63,15 +71,6 @@ AttentionCost::AttentionCost(const KernelParameters& parameters, const Gpu& gpu,
   // A lookup costs the same at any head size.
   lookup_pair_seconds_ =
       per_dim * (kReferenceDim + p.softmax_dim) / p.efficiency * (p.mixed_factor - 1);
-}
-
-double AttentionCost::pair_seconds(const CodePath& path) const {
-  const KernelParameters& p = parameters_;
-  const double factor = p.head_factor(head_, path.checks_bounds, path.causal) *
-                        std::lerp(1.0, p.window_factor, path.window) *
-                        (path.checks_bounds ? p.ragged_factor : 1);
-  // No fit, however far it is stretched, may beat the hardware.
-  return std::max(peak_pair_seconds_, plain_pair_seconds_ * factor);
 }
 
 AttentionCost::Grid AttentionCost::grid_for_few_queries(const KernelLoad& kernel, Grid usual,
@@ -112,8 +111,10 @@ double AttentionCost::tile_seconds(const KernelLoad& kernel, const Grid& grid) c
   const KernelParameters& p = parameters_;
   const TileLoad& load = grid.load;
   const CodePath path = code_path(kernel);
+  // No fit, however far it is stretched, may beat the hardware.
+  const double pair = std::max(peak_pair_seconds_, plain_pair_seconds_ * p.overhead(head_, path));
   const double tile = real(grid.tile.owned * grid.tile.walked) *
-                      (pair_seconds(path) * (grid.splits_keys ? p.split_factor : 1) +
+                      (pair * (grid.splits_keys ? p.split_factor : 1) +
                        lookup_pair_seconds_ * real(load.mixed_tiles) / real(load.tiles));
   // A block loads and stores the rows that it owns.
   const double rows =
@@ -136,7 +137,9 @@ double AttentionCost::tile_seconds(const KernelLoad& kernel, const Grid& grid) c
     widest = pass_ == Pass::forward ? 0 : ragged_bound(widest * tile_.owned) / tile_.owned;
   }
   const double empty = real(std::max<Index>(0, kernel.segments * widest - load.blocks));
-  return even + p.idle_cost * (makespan - even) + empty * p.empty_us * 1e-6 * grid.copies / sms_;
+  const double saved = (1 - p.padding_cost) * (1 - filled_share(kernel, pass_, tile_));
+  return even * (1 - saved) + p.idle_cost * (makespan - even) +
+         empty * p.empty_us * 1e-6 * grid.copies / sms_;
 }
 
 // `heads` counts query heads over the whole batch, and `group` of them share a KV head.
@@ -158,7 +161,8 @@ double AttentionCost::kernel_seconds(const KernelLoad& kernel, double heads, int
   const double per_query = p.query_bytes + (kernel.ragged ? p.ragged_bytes : 0);
   const double row_traffic =
       (per_query * queries + (group > 1 ? p.group_bytes * keys : 0)) * dims / 2;
-  return (p.launch_us + (grid.splits_keys ? p.split_us : 0)) * 1e-6 +
+  const double segments = kernel.ragged ? real(kernel.segments) : 0;
+  return (p.launch_us + segments * p.segment_us + (grid.splits_keys ? p.split_us : 0)) * 1e-6 +
          std::max(grid.load.blocks > 0 ? tile_seconds(kernel, grid) : 0,
                   arguments * seconds_per_byte_ / p.memory_efficiency) +
          row_traffic * seconds_per_byte_;

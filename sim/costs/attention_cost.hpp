@@ -4,9 +4,10 @@
 //   block    = its tiles x tile + block_us (+ edge_us for each diagonal that crosses it)
 //   even     = (all blocks + empty blocks x empty_us) / SMs
 //   makespan = whole waves if blocks are alike; even + tail x the longest block as they differ
-//   tiles    = even + idle_cost x (makespan - even)
+//   tiles    = even, less what its padding saves, + idle_cost x (makespan - even)
 //   roofline = the bytes of its arguments / (memory bandwidth x memory_efficiency)
-//   kernel   = launch_us + the longer of tiles and roofline + row traffic / memory bandwidth
+//   kernel   = launch_us + segments x segment_us + the longer of tiles and roofline
+//              + row traffic / memory bandwidth
 //
 // It is the sustained time, at the power limit. An idle SM lends its power to the busy ones, which
 // is why idle_cost is below 1. Row traffic is the work outside the tile loop: backward, clearing
@@ -22,14 +23,6 @@
 #include "sim/kernels/tiling.hpp"
 
 namespace ringcast {
-
-// Which variant of a kernel's code runs.
-struct CodePath {
-  bool checks_bounds;  // Of rows, as with documents or a length that is no multiple of 128.
-  double causal;       // The share of thread blocks that a diagonal crosses.
-  double window;       // The share that have a bound on their early keys.
-};
-CodePath code_path(const KernelLoad& kernel);
 
 class AttentionCost {
  public:
@@ -49,7 +42,6 @@ class AttentionCost {
     bool splits_keys = false;
   };
 
-  [[nodiscard]] double pair_seconds(const CodePath& path) const;
   [[nodiscard]] Grid grid_for_few_queries(const KernelLoad& kernel, Grid usual, int group) const;
   [[nodiscard]] double tile_seconds(const KernelLoad& kernel, const Grid& grid) const;
   [[nodiscard]] double kernel_seconds(const KernelLoad& kernel, double heads, int group) const;

@@ -18,6 +18,22 @@ bool is_portable(Kernel kernel, const Gpu& from, const Gpu& to) {
          kernel == flash_mask || kernel == flashinfer || kernel == flex || kernel == triton_vsa;
 }
 
+double head_factor(const KernelParameters& p, CompiledHead head, const CodePath& path) {
+  const int size = std::max(head.qk, head.v);
+  if (size <= 128) {
+    const double own = size <= 32 ? p.head_32_factor : size == 96 ? p.head_96_factor : 1;
+    return own * std::lerp(1.0, p.causal_factor, path.causal);
+  }
+  if (size > 256) return std::lerp(p.head_512_factor, p.head_512_causal_factor, path.causal);
+  if (size > 192) return std::lerp(p.head_256_factor, p.head_256_causal_factor, path.causal);
+  if (head.v > 128) return std::lerp(p.head_192_factor, p.head_192_causal_factor, path.causal);
+  // At 192/128, cuDNN's backward pass has three speeds. The fastest is the causal one, which also
+  // takes odd numbers of queries. The slowest is the one that masks nothing.
+  if (path.ragged) return p.head_192_128_ragged_factor;
+  return std::lerp(path.odd_keys ? p.head_192_128_ragged_factor : p.head_192_128_factor,
+                   p.head_192_128_causal_factor, path.odd_queries ? 1 : path.causal);
+}
+
 }  // namespace
 
 std::span<const KernelParameters::Field> KernelParameters::fields() {
@@ -33,6 +49,7 @@ std::span<const KernelParameters::Field> KernelParameters::fields() {
                             {"idle_cost", &P::idle_cost},
                             {"launch_us", &P::launch_us},
                             {"split_us", &P::split_us},
+                            {"segment_us", &P::segment_us},
                             {"memory_efficiency", &P::memory_efficiency},
                             {"query_bytes", &P::query_bytes},
                             {"ragged_bytes", &P::ragged_bytes},
@@ -69,23 +86,17 @@ KernelParameters KernelParameters::read(const Profile& profile, Kernel kernel, P
     const double value = profile.at(name.replace(start, std::string::npos, field)).value;
     parameters.*member = is_overhead(field) ? std::max(value, 1.0) : value;
   }
-  for (double* share : {&parameters.idle_cost, &parameters.memory_efficiency}) {
+  for (double* share :
+       {&parameters.idle_cost, &parameters.padding_cost, &parameters.memory_efficiency}) {
     *share = std::min(*share, 1.0);
   }
   return parameters;
 }
 
-double KernelParameters::head_factor(CompiledHead head, bool checks_bounds, double causal) const {
-  const int size = std::max(head.qk, head.v);
-  if (size <= 128) {
-    const double own = size <= 32 ? head_32_factor : size == 96 ? head_96_factor : 1;
-    return own * std::lerp(1.0, causal_factor, causal);
-  }
-  if (size > 256) return std::lerp(head_512_factor, head_512_causal_factor, causal);
-  if (size > 192) return std::lerp(head_256_factor, head_256_causal_factor, causal);
-  if (head.v > 128) return std::lerp(head_192_factor, head_192_causal_factor, causal);
-  return std::lerp(checks_bounds ? head_192_128_ragged_factor : head_192_128_factor,
-                   head_192_128_causal_factor, causal);
+double KernelParameters::overhead(CompiledHead head, const CodePath& path) const {
+  const bool checks_bounds = path.ragged || path.odd_queries || path.odd_keys;
+  return head_factor(*this, head, path) * std::lerp(1.0, window_factor, path.window) *
+         (checks_bounds ? ragged_factor : 1);
 }
 
 KernelParameters KernelParameters::carried(const Gpu& from, const Gpu& to) const {
@@ -119,7 +130,10 @@ Profile carry_kernels(const Profile& profile, const Gpu& from, const Gpu& to) {
           KernelParameters::read(profile, kernel, pass).carried(from, to);
       for (const auto& [field, member] : KernelParameters::fields()) {
         const std::string name = prefix + std::string(field);
-        if (moved.*member == profile.at(Profile::general_name(name)).value) continue;
+        if (moved.*member == Profile::shipped("priors").at(name).value &&
+            moved.*member == profile.at(name).value) {
+          continue;
+        }
         start.set(name, {moved.*member, Basis::assumed, "scaled from " + from.name});
       }
     }

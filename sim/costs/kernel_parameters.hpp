@@ -10,24 +10,34 @@
 
 namespace ringcast {
 
+// What a launch asks of a kernel, and so which variant of its code runs.
+struct CodePath {
+  bool ragged = false;       // It reads the lengths of its segments at run time.
+  bool odd_queries = false;  // Their number is no multiple of 128.
+  bool odd_keys = false;     // Their number is no multiple of 64.
+  double causal = 0;         // The share of thread blocks that a diagonal crosses.
+  double window = 0;         // The share whose early keys are hidden.
+};
+
 struct KernelParameters {
   double efficiency = 1;
   double softmax_dim = 0;
-  double padding_cost = 1;  // Of a head's padding against real values; zeros draw less power.
+  double padding_cost = 1;  // Of a tile's padding against real values: zeros draw less power.
   double block_us = 0;
   double edge_us = 0;
   double empty_us = 0;
   double tail = 0;
   double idle_cost = 1;
   double launch_us = 0;
-  double split_us = 0;  // Of the kernel that combines the parts of split keys.
+  double split_us = 0;    // Of the kernel that combines the parts of split keys.
+  double segment_us = 0;  // The small kernels around a ragged one take its segments in turn.
   double memory_efficiency = 1;
   double query_bytes = 0;   // For each element of Q.
   double ragged_bytes = 0;  // More of the same, in a kernel over documents.
   double group_bytes = 0;   // For each element of K and each query head that shares it.
 
   // The overheads of code paths.
-  double ragged_factor = 1;  // Checks bounds: documents, or a length that is no multiple of 128.
+  double ragged_factor = 1;  // Checks bounds: documents, or a length that ends inside a tile.
   double window_factor = 1;  // Bounds keys on both sides.
   double mixed_factor = 1;   // Looks the mask up pair by pair, at a head size of 128.
   double padded_factor = 1;  // Has a smaller head than it was compiled for.
@@ -55,9 +65,8 @@ struct KernelParameters {
   // An overhead below 1, as older profiles have, is read as 1.
   static KernelParameters read(const Profile& profile, Kernel kernel, Pass pass);
 
-  // The overhead of the code for this head size, where a diagonal crosses the share `causal` of the
-  // thread blocks.
-  [[nodiscard]] double head_factor(CompiledHead head, bool checks_bounds, double causal) const;
+  // The product of the overheads of one launch, but for padding, splits and lookups.
+  [[nodiscard]] double overhead(CompiledHead head, const CodePath& path) const;
 
   // A start for the same code on a GPU that it was never timed on. Where an SM's tensor cores are
   // slower, as on H20, only the matrix products take longer, so the kernel comes nearer to the
