@@ -61,6 +61,7 @@ const std::map<std::string, Bounds, std::less<>>& known_bounds() {
       {"kernel.edge_us", {0.05, 50}},
       {"kernel.empty_us", {0.01, 10}},
       {"kernel.launch_us", {1, 200}},
+      {"kernel.segment_us", {0.01, 10}},
       {"kernel.split_us", {1, 100}},
       {"gpu.gap_us", {0.3, 30}},
       {"library.host_us", {1, 200}},
