@@ -161,7 +161,8 @@ double AttentionCost::kernel_seconds(const KernelLoad& kernel, double heads, int
   const double per_query = p.query_bytes + (kernel.ragged ? p.ragged_bytes : 0);
   const double row_traffic =
       (per_query * queries + (group > 1 ? p.group_bytes * keys : 0)) * dims / 2;
-  const double segments = kernel.ragged ? real(kernel.segments) : 0;
+  // Two small kernels go through the segments, and a third if it has groups of heads to sum.
+  const double segments = kernel.ragged ? real(kernel.segments) * (group > 1 ? 3 : 2) : 0;
   return (p.launch_us + segments * p.segment_us + (grid.splits_keys ? p.split_us : 0)) * 1e-6 +
          std::max(grid.load.blocks > 0 ? tile_seconds(kernel, grid) : 0,
                   arguments * seconds_per_byte_ / p.memory_efficiency) +

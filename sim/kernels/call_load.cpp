@@ -89,8 +89,8 @@ GatherLoad gather_load(const Work& work, Pass pass, Index key_rows, const Shape&
       gather_capacity(gathered, key_rows, shape.batch * shape.heads / shape.kv_heads);
   const Index rounds = ceil_div(gathered, capacity);
   KernelLoad kernel = only_kernel(work, pass, true);
-  for (std::int64_t* sum :
-       {&kernel.tiles.tiles, &kernel.tiles.blocks, &kernel.query_rows, &kernel.key_rows}) {
+  for (std::int64_t* sum : {&kernel.tiles.tiles, &kernel.tiles.blocks, &kernel.segments,
+                            &kernel.query_rows, &kernel.key_rows}) {
     *sum = ceil_div(*sum, rounds * shape.kv_heads);
   }
   return {kernel, rounds, capacity};

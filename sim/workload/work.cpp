@@ -179,8 +179,12 @@ Work count_blocks(std::span<const BlockPiece> queries, const BlockMap::KeyCounts
     const Index rows = piece.rows.size();
     const Index seen = keys.seen_by(piece.block);
     if (seen == 0) continue;
-    work += {rows * seen, rows, seen, rectangle_load(rows, seen, tiling.forward),
-             rectangle_load(seen, rows, tiling.backward)};
+    work += {rows * seen,
+             rows,
+             seen,
+             rectangle_load(rows, seen, tiling.forward),
+             rectangle_load(seen, rows, tiling.backward),
+             tiling.grid == TileGrid::per_slice ? 1 : 0};
   }
   if (tiling.grid != TileGrid::per_slice && work.pairs > 0) {
     // A sparse kernel reads keys in place, and one thread block serves all queries of a key block.
