@@ -73,7 +73,7 @@ Seconds bare_time(const MeasuredRun& run, const KernelParameters& parameters, Pa
 bool depends_on(const MeasuredRun& run, Pass pass, const KernelWork& packs,
                 KernelParameters::Member member) {
   // With memory out of the way, the tiles decide the time.
-  const KernelParameters plain{.efficiency = 0.5, .memory_efficiency = 1e9};
+  const KernelParameters plain{.efficiency = 0.5, .block_us = 1, .memory_efficiency = 1e9};
   if (member == &KernelParameters::memory_efficiency) return true;
   KernelParameters changed = plain;
   changed.*member += 0.5;

@@ -7,7 +7,7 @@
 namespace ringcast {
 namespace {
 
-constexpr double kReferenceDim = 128;  // The head size and tile rows that block_us is given for.
+constexpr double kReferenceDim = 128;  // The head size that block_us is given for.
 // Of the small kernels between cuDNN's, as measured on H100.
 constexpr double kCopyEfficiency = 0.85;
 constexpr double kCopyLaunch = 2.5e-6;
@@ -116,9 +116,9 @@ double AttentionCost::tile_seconds(const KernelLoad& kernel, const Grid& grid) c
   const double tile = real(grid.tile.owned * grid.tile.walked) *
                       (pair * (grid.splits_keys ? p.split_factor : 1) +
                        lookup_pair_seconds_ * real(load.mixed_tiles) / real(load.tiles));
-  // A block loads and stores the rows that it owns.
+  // A block has a fixed latency, and loads and stores rows as wide as the head.
   const double rows =
-      real(grid.tile.owned) * (head_.qk + head_.v) / (2 * kReferenceDim * kReferenceDim);
+      std::lerp(1.0, (head_.qk + head_.v) / (2 * kReferenceDim), p.block_head_share);
   const double block = (p.block_us * rows + p.edge_us * (path.causal + path.window)) * 1e-6;
 
   const double blocks = real(load.blocks) * grid.copies;

@@ -43,6 +43,7 @@ std::span<const KernelParameters::Field> KernelParameters::fields() {
                             {"softmax_dim", &P::softmax_dim},
                             {"padding_cost", &P::padding_cost},
                             {"block_us", &P::block_us},
+                            {"block_head_share", &P::block_head_share},
                             {"edge_us", &P::edge_us},
                             {"empty_us", &P::empty_us},
                             {"tail", &P::tail},
@@ -86,8 +87,8 @@ KernelParameters KernelParameters::read(const Profile& profile, Kernel kernel, P
     const double value = profile.at(name.replace(start, std::string::npos, field)).value;
     parameters.*member = is_overhead(field) ? std::max(value, 1.0) : value;
   }
-  for (double* share :
-       {&parameters.idle_cost, &parameters.padding_cost, &parameters.memory_efficiency}) {
+  for (double* share : {&parameters.idle_cost, &parameters.block_head_share,
+                        &parameters.padding_cost, &parameters.memory_efficiency}) {
     *share = std::min(*share, 1.0);
   }
   return parameters;
@@ -95,7 +96,9 @@ KernelParameters KernelParameters::read(const Profile& profile, Kernel kernel, P
 
 double KernelParameters::overhead(CompiledHead head, const CodePath& path) const {
   const bool checks_bounds = path.ragged || path.odd_queries || path.odd_keys;
-  return head_factor(*this, head, path) * std::lerp(1.0, window_factor, path.window) *
+  // Masking a score costs the same at any head size, so it is less of a wide head's time.
+  const double window = path.window * std::min(1.0, kUsualHead / head.qk);
+  return head_factor(*this, head, path) * std::lerp(1.0, window_factor, window) *
          (checks_bounds ? ragged_factor : 1);
 }
 

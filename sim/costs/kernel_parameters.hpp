@@ -24,6 +24,7 @@ struct KernelParameters {
   double softmax_dim = 0;
   double padding_cost = 1;  // Of a tile's padding against real values: zeros draw less power.
   double block_us = 0;
+  double block_head_share = 1;  // The part of block_us that grows with the head size.
   double edge_us = 0;
   double empty_us = 0;
   double tail = 0;
