@@ -49,6 +49,7 @@ const std::map<std::string, Bounds, std::less<>>& known_bounds() {
       {"kernel.head_factor", {1, 20}},  // For every compiled head size.
       // An idle SM can lend only its own power, and a transfer take only what it uses.
       {"kernel.idle_cost", {0.2, 1}},
+      {"kernel.block_head_share", {0.05, 1}},
       {"kernel.padding_cost", {0.3, 1}},
       {"gpu.sm_sensitivity", {0, 1}},
       {"gpu.memory_sensitivity", {0, 1}},
