@@ -93,6 +93,37 @@ std::vector<Observation> rows_where(std::vector<Observation> rows,
   return rows;
 }
 
+// Our own timings of the kernels that have enough to split. Every kernel counts equally in a width,
+// so one with a handful of timings would set it by chance.
+std::vector<Observation> of_well_timed_kernels(std::vector<Observation> rows) {
+  constexpr int kFewestTimings = 50;
+  std::erase_if(rows, [](const Observation& row) { return row.published; });
+  std::map<std::string, int> timings;
+  for (const Observation& row : rows) ++timings[row.covers.front().subject];
+  std::erase_if(rows, [&](const Observation& row) {
+    return timings[row.covers.front().subject] < kFewestTimings;
+  });
+  return rows;
+}
+
+// cuDNN's timings as if they were FA2's, and the reverse. With few queries, the time depends most
+// on whether keys are split. For a kernel that was not timed there, our rule may be the wrong one.
+std::vector<MeasuredRun> with_kernels_swapped(std::vector<MeasuredRun> runs) {
+  std::erase_if(runs, [](const MeasuredRun& run) {
+    const Job& job = run.scenario.job;
+    return job.mask.kind != MaskKind::full ||
+           (job.kernel != Kernel::cudnn && job.kernel != Kernel::fa2);
+  });
+  for (MeasuredRun& run : runs) {
+    Kernel& kernel = run.scenario.job.kernel;
+    kernel = kernel == Kernel::cudnn ? Kernel::fa2 : Kernel::cudnn;
+  }
+  return runs;
+}
+
+// Every kernel that runs heads of 512 was timed there, so they say nothing of an untimed size.
+bool has_flash_head(const Conditions& row) { return row.kinds.at("head size") != "512"; }
+
 bool has_usual_head(const Conditions& row) {
   return row.kinds.at("head size") == "64" || row.kinds.at("head size") == "128";
 }
@@ -103,9 +134,7 @@ bool has_whole_tiles(const Conditions& row) { return row.kinds.at("queries") != 
 
 void ShippedFit::study_unseen_kinds() {
   const std::vector<Observation>& h100 = timings_.at("h100").kernels;
-  std::vector<Observation> own;
-  std::copy_if(h100.begin(), h100.end(), std::back_inserter(own),
-               [](const Observation& row) { return !row.published; });
+  const std::vector<Observation> own = of_well_timed_kernels(h100);
   // A study holds out one thing at a time.
   const std::vector<Observation> in_whole_tiles = rows_where(own, has_whole_tiles);
   const std::vector<Observation> usual = rows_where(in_whole_tiles, has_usual_head);
@@ -125,13 +154,18 @@ void ShippedFit::study_unseen_kinds() {
                 misses);
 
   misses.clear();
-  predict_the_rest(in_whole_tiles, priors_, has_usual_head, misses);
+  predict_the_rest(rows_where(in_whole_tiles, has_flash_head), priors_, has_usual_head, misses);
   study_.settle("error.unseen_head_size", "Fitted on heads of 64 and 128, and tried on the rest",
                 misses);
 
   misses.clear();
-  predict_the_rest(own, priors_, has_whole_tiles, misses);
-  study_.settle("error.few_queries", "Fitted on 128 queries or more, and tried on the rest",
+  const std::vector<MeasuredRun> swapped = with_kernels_swapped(timings_.at("h100").runs);
+  std::vector<Observation> rows = in_whole_tiles;
+  for (Observation& row : observe_kernels(swapped, profiles_)) {
+    if (!has_whole_tiles(row.covers.front().conditions)) rows.push_back(std::move(row));
+  }
+  predict_the_rest(std::move(rows), priors_, has_whole_tiles, misses);
+  study_.settle("error.few_queries", "Under 128 queries, cuDNN and FA2 each predicted as the other",
                 misses);
 
   misses.clear();
