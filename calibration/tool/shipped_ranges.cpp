@@ -255,6 +255,9 @@ Profile ShippedFit::widths() const {
     if (name.starts_with("error.")) found.set(name, parameter);
   }
   for (const ErrorWidth& width : study_.found()) {
+    // The error was too small to show in these timings, which does not make it zero further out.
+    // So the assumed width stays.
+    if (width.value == 0) continue;
     found.set(width.parameter,
               {width.value, Basis::published,
                fmt::format("residuals of {} timings outside their domain", width.timings)});

@@ -55,7 +55,7 @@ TEST_CASE("a shape that no timing covers is extrapolated, and has the wider rang
   const Prediction usual = forecast("gpus=1 heads=32 tokens=16K");
   CHECK(evidence_on(usual, "cudnn forward").basis == Basis::measured);
   const std::string change =
-      GENERATE("head_dim=256 v_head_dim=64", "mask=prefix_lm_causal prefix=1K", "tokens=8M");
+      GENERATE("v_head_dim=64", "mask=prefix_lm_causal prefix=1K", "tokens=8M");
   const Prediction unusual = forecast("gpus=1 heads=32 tokens=16K " + change);
   CHECK(evidence_on(unusual, "cudnn forward").basis == Basis::extrapolated);
   CHECK(width_of(unusual) > 1.5 * width_of(usual));
