@@ -109,9 +109,6 @@ double other_kernel_bytes(const Work& work, const WorkspaceQuery& call) {
     bytes += queries * keys * (heads * (backward ? 3 : 2) + 1) * element;
   } else if (call.kernel == Kernel::sdpa && work.forward.mixed_tiles > 0) {
     bytes += queries * keys * (1 + element);  // The boolean mask, and the bias made from it.
-  } else if (call.kernel == Kernel::flex) {
-    // A byte for each pair, from which the block map is built.
-    bytes += queries * keys * (is_block_sparse(call.mask) ? shape.kv_heads : 1);
   }
   return bytes;
 }

@@ -86,8 +86,9 @@ TEST_CASE("TransformerEngine 952: keeping every block makes memory grow with the
       predicted(text + "implementation=transformer-engine implementation_version=2.8")
           .forward.peak_memory;
   CHECK(kept > gibibyte * 3 / 2 + gibibyte * 8);
-  // The inputs, two blocks, an fp32 sum and one partial output, and their log-sum-exps.
-  CHECK(predicted(text).forward.peak_memory == gibibyte * 5 + mebibytes(8));
+  // The inputs, two blocks, an fp32 sum and one partial output, and their log-sum-exps,
+  // with the copy of one that cuDNN writes.
+  CHECK(predicted(text).forward.peak_memory == gibibyte * 5 + mebibytes(12));
 }
 
 TEST_CASE("Megatron-LM 1025: attention fits where a dense mask would take 16 GiB") {
