@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp fit/*.cpp import/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp data/*.cpp fit/*.cpp import/*.cpp)
 add_library(ringcast_calibration STATIC ${sources})
 ringcast_compile_by_folder(ringcast_calibration)
 target_link_libraries(ringcast_calibration PUBLIC ringcast_sim PRIVATE Eigen3::Eigen)

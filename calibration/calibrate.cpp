@@ -6,6 +6,7 @@
 #include "calibration/fit/domains.hpp"
 #include "calibration/fit/observations.hpp"
 #include "calibration/fit/screening.hpp"
+#include "calibration/import/measurement_file.hpp"
 #include "calibration/other_gpus.hpp"
 #include "calibration/probe_fit.hpp"
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "calibration/data/measurement.hpp"
 #include "calibration/error_summary.hpp"
 #include "calibration/fit/screening.hpp"
-#include "calibration/measurement.hpp"
 #include "sim/costs/profile.hpp"
 
 namespace ringcast {

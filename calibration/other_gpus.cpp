@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "calibration/data/run.hpp"
 #include "calibration/import/gpu_products.hpp"
-#include "calibration/run.hpp"
 #include "sim/support/text.hpp"
 
 namespace ringcast {

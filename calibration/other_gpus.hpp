@@ -1,6 +1,6 @@
 #pragma once
 
-#include "calibration/measurement.hpp"
+#include "calibration/data/measurement.hpp"
 #include "sim/topology/cluster.hpp"
 
 // Keeps one GPU's timings from being taken for another's. A row that names no GPU is left alone.

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "calibration/import/measurement_file.hpp"
 #include "calibration/other_gpus.hpp"
 #include "sim/result/collective.hpp"
 #include "sim/support/parallel.hpp"

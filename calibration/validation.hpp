@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "calibration/data/run.hpp"
 #include "calibration/error_summary.hpp"
-#include "calibration/run.hpp"
 
 namespace ringcast {
 

@@ -1,8 +1,8 @@
 // What the observations of kernels, collectives and runs have in common.
 #pragma once
 
+#include "calibration/data/run.hpp"
 #include "calibration/fit/fit.hpp"
-#include "calibration/run.hpp"
 
 namespace ringcast {
 

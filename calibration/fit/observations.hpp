@@ -1,7 +1,7 @@
 #pragma once
 
+#include "calibration/data/run.hpp"
 #include "calibration/fit/fit.hpp"
-#include "calibration/run.hpp"
 
 // What each kind of measurement says about which parameters. How far a parameter may move depends
 // on what its prior rests on. The measurements must outlive the observations.

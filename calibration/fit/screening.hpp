@@ -1,8 +1,8 @@
 // Keeps timings that show a fault, or a mistake in a row, from becoming costs.
 #pragma once
 
+#include "calibration/data/measurement.hpp"
 #include "calibration/fit/fit.hpp"
-#include "calibration/measurement.hpp"
 
 namespace ringcast {
 

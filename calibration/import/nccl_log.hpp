@@ -1,7 +1,7 @@
 // Turns nccl-tests output into measurements of collectives.
 #pragma once
 
-#include "calibration/measurement.hpp"
+#include "calibration/data/measurement.hpp"
 #include "sim/support/pasted.hpp"
 
 namespace ringcast {

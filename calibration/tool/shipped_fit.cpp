@@ -5,6 +5,7 @@
 #include "calibration/fit/domains.hpp"
 #include "calibration/fit/observations.hpp"
 #include "calibration/fit/screening.hpp"
+#include "calibration/import/measurement_file.hpp"
 #include "calibration/probe_fit.hpp"
 #include "sim/costs/kernel_parameters.hpp"
 #include "sim/costs/nccl.hpp"

@@ -1,5 +1,6 @@
-#include "calibration/measurement.hpp"
+#include "calibration/data/measurement.hpp"
 
+#include "calibration/import/measurement_file.hpp"
 #include "tests/catch.hpp"
 
 namespace ringcast::test {

@@ -6,8 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "calibration/data/measurement.hpp"
+#include "calibration/import/measurement_file.hpp"
 #include "calibration/import/topology_import.hpp"
-#include "calibration/measurement.hpp"
 #include "calibration/other_gpus.hpp"
 #include "sim/model/model.hpp"
 #include "sim/planning/axis.hpp"

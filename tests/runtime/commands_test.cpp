@@ -1,4 +1,5 @@
-#include "calibration/measurement.hpp"
+#include "calibration/data/measurement.hpp"
+#include "calibration/import/measurement_file.hpp"
 #include "runtime/measure/sheet.hpp"
 #include "sim/support/csv.hpp"
 #include "tests/runtime/launch.hpp"

@@ -1,6 +1,7 @@
 #include "calibration/other_gpus.hpp"
 
 #include "calibration/import/gpu_products.hpp"
+#include "calibration/import/measurement_file.hpp"
 #include "sim/support/shipped.hpp"
 #include "tests/catch.hpp"
 #include "tests/helpers.hpp"

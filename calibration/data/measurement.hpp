@@ -1,6 +1,6 @@
+// What was timed, whichever kind of file it came from.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,12 +47,5 @@ struct Measurements {
   std::vector<ProbeMeasurement> probes;
   std::vector<std::string> notes;  // What was left out, and why.
 };
-
-// Appends a measurement CSV, or nccl-tests output. `op` names the collective of a log that does
-// not.
-void read_measurements(const std::filesystem::path& path, std::optional<CollectiveKind> op,
-                       Measurements& into);
-void parse_measurements(std::string_view text, const std::filesystem::path& path,
-                        std::optional<CollectiveKind> op, Measurements& into);
 
 }  // namespace ringcast

@@ -1,4 +1,4 @@
-#include "calibration/run.hpp"
+#include "calibration/data/run.hpp"
 
 #include <set>
 

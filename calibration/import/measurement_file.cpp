@@ -1,4 +1,4 @@
-#include "calibration/measurement.hpp"
+#include "calibration/import/measurement_file.hpp"
 
 #include "calibration/import/gpu_products.hpp"
 #include "calibration/import/nccl_log.hpp"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "calibration/measurement.hpp"
+#include "calibration/data/measurement.hpp"
 #include "sim/result/prediction.hpp"
 
 namespace ringcast {
