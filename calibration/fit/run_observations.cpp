@@ -76,11 +76,11 @@ void add_run_freedoms(const MeasuredRun& run, const Profile& prior, Basis strong
   }
   if (kernels_are_held) freedoms.push_back({"gpu.job_speed", 0.1});
   const std::string_view library = job.library->profile_name;
-  freedoms.push_back({fmt::format("{}.host_us", library), 0.7, true});
+  freedoms.push_back({fmt::format("{}.host_us", library), 0.35, true});
   if (job.library_costs.entry_time.count() > 0) {
-    freedoms.push_back({fmt::format("{}.entry_us", library), 1, true});
+    freedoms.push_back({fmt::format("{}.entry_us", library), 0.7, true});
   }
-  freedoms.push_back({fmt::format("{}.copy_efficiency", library), 0.4, true});
+  freedoms.push_back({fmt::format("{}.copy_efficiency", library), 0.3, true});
   if (machine.crosses_network()) {
     freedoms.push_back({fmt::format("{}.channel_efficiency", library), 0.15, true});
   }

@@ -30,6 +30,9 @@ constexpr std::array<ShippedGpu, 8> kGpus{{{"h100", "base", "dgx-h100", "h100"},
                                            {"b200", "base", "dgx-b200", "h100"},
                                            {"gb200", "b200", "gb200-nvl72", "gb200"}}};
 
+// This source does not name its library, so its runs may not set that library's costs.
+constexpr std::string_view kScoredOnly = "charm_ring";
+
 // Every CSV of a folder, in the order of their names.
 Measurements read_folder(const std::filesystem::path& folder) {
   std::set<std::filesystem::path> files;
@@ -184,6 +187,7 @@ void ShippedFit::fit_runs() {
   // Published kernel figures come from short benchmarks of other builds, so published runs may
   // refine them. What we timed ourselves stays.
   std::vector<Observation> observations = observe_runs(measured, before, Basis::published);
+  std::erase_if(observations, [](const Observation& row) { return row.source == kScoredOnly; });
   for (Observation& row : observations) {
     // Nor may one site's hosts or GPUs replace a library's measured costs, or slow every job.
     std::erase_if(row.freedoms, [&](const Freedom& freedom) {
@@ -201,6 +205,7 @@ void ShippedFit::fit_runs() {
                   [&, &group = group](const Observation& row) { return row.fold == group; });
     apply_changes(domains_of(others, {}), profiles);
   }
+  by_group.emplace(kScoredOnly, profiles_);
   fit_ranges(measured, before, by_group);
 }
 

@@ -73,7 +73,10 @@ double cudnn_bytes(const Work& work, const WorkspaceQuery& call) {
   if (work.pairs == 0) return 0;
   if (is_block_sparse(call.mask)) return gathered_bytes(work, call);
   if (!work.plan) {
-    return cudnn_kernel_bytes(only_kernel(work, call.pass, has_documents(call.mask)), call);
+    // A work table does not record the span of a single kernel, so no price may depend on it.
+    KernelLoad kernel = only_kernel(work, call.pass, has_documents(call.mask));
+    kernel.query_span = kernel.key_span = 0;
+    return cudnn_kernel_bytes(kernel, call);
   }
   const PassLoad& plan = work.plan->of(call.pass);
   double most = 0;

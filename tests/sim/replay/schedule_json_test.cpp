@@ -21,13 +21,8 @@ Json& first_stored(Json& file, std::string_view name) {
                        [&](const Json& operation) { return operation["op"] == name; });
 }
 
-bool packs_for_cudnn(const Settings& settings) {
-  const Job job = resolve(settings).job;
-  return job.kernel == Kernel::cudnn && has_documents(job.mask.kind);
-}
-
 // Reading the file runs the verifier.
-void check_replay(const Settings& settings, bool compares_costs = true) {
+void check_replay(const Settings& settings) {
   const Scenario scenario = resolve(settings);
   const Prediction direct = predict(scenario);
   const std::string file =
@@ -35,11 +30,9 @@ void check_replay(const Settings& settings, bool compares_costs = true) {
   CHECK_THAT(file, !says("implementation") && !says("strategy"));
   const StoredSchedule stored = parse_schedule(file, "s.json");
   const Prediction replayed = predict(stored.scenario, *stored.schedule);
-  if (compares_costs) {
-    CHECK_THAT(replayed.forward.time.count(), near(direct.forward.time.count()));
-    CHECK_THAT(replayed.total.time.count(), near(direct.total.time.count()));
-    CHECK(replayed.total.peak_memory == direct.total.peak_memory);
-  }
+  CHECK_THAT(replayed.forward.time.count(), near(direct.forward.time.count()));
+  CHECK_THAT(replayed.total.time.count(), near(direct.total.time.count()));
+  CHECK(replayed.total.peak_memory == direct.total.peak_memory);
   CHECK(replayed.total.sent == direct.total.sent);
   CHECK(replayed.pairs_per_rank == direct.pairs_per_rank);
   CHECK((schedule_json(stored.scenario, *stored.schedule) == file));
@@ -50,16 +43,7 @@ void check_replay(const Settings& settings, bool compares_costs = true) {
 TEST_CASE("Every library's schedules are verified, and replay to what predict says") {
   for (const Settings& settings : offered_cases(2)) {
     INFO(keys_text(settings));
-    CHECK_NOTHROW(check_replay(settings, !packs_for_cudnn(settings)));
-  }
-}
-
-// A replay counts each call's work from the mask. A prediction takes it from a table, which knows
-// less of how cuDNN batches a call's documents.
-TEST_CASE("Packed calls of cuDNN replay at the cost that predict gives them", "[!mayfail]") {
-  for (const Settings& settings : offered_cases(2)) {
-    INFO(keys_text(settings));
-    if (packs_for_cudnn(settings)) check_replay(settings);
+    CHECK_NOTHROW(check_replay(settings));
   }
 }
 
