@@ -73,6 +73,18 @@ Runs side_of(const Slice& slice, Range side, const Layout& layout, int shard) {
   return runs;
 }
 
+// A small positive number that tells most shapes apart. Summed over a cell, it keeps cells with
+// equal totals but other bands from being taken for each other.
+std::int32_t shape_tag(const Slice& piece) {
+  const Index corner = piece.keys.begin - piece.queries.begin;
+  Index tag = 0;
+  for (const Index part :
+       {piece.queries.size(), piece.keys.size(), corner - piece.lowest, piece.highest - corner}) {
+    tag = (tag * tag + tag * 31 + part) % 1021;
+  }
+  return static_cast<std::int32_t>(tag + 1);
+}
+
 bool share_no_rows(std::span<const Slice> slices) {
   return std::adjacent_find(slices.begin(), slices.end(), [](const Slice& a, const Slice& b) {
            return b.queries.begin < a.queries.end || b.keys.begin < a.keys.end;
@@ -175,7 +187,9 @@ void WorkTable::add_slice(const Slice& slice, const Layout& layout, const Tiling
       work += count_slice(piece, tiling);
       if (tiling.count_planned == nullptr) continue;
       if (piece.is_rectangle() && !piece.is_one_pair()) ++work.rectangles;
-      if (local.size() > 1 || !(piece.is_rectangle() || piece.is_triangle())) ++work.irregular;
+      if (local.size() > 1 || !(piece.is_rectangle() || piece.is_triangle())) {
+        work.irregular += shape_tag(piece);
+      }
     }
     return work;
   };

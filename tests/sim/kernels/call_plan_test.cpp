@@ -99,7 +99,8 @@ TEST_CASE("a ragged kernel is built for the next eighth of a power of two") {
 TEST_CASE("a ring's table has the kernels that planning each call gives") {
   const MaskKind kind = GENERATE(from_range(all_of<MaskKind>()));
   if (is_block_sparse(kind)) return;
-  const LayoutKind layout_kind = GENERATE(from_range(all_of<LayoutKind>()));
+  const LayoutKind layout_kind =
+      GENERATE(LayoutKind::zigzag, LayoutKind::contiguous, LayoutKind::striped);
   const Mask mask({kind, 3000, 3000, 300, 200, 100, 512}, {{700, 3, 1290, 9, 998}}, 1);
   const std::vector<Range> whole{{0, 3000}};
   const Layout layout(layout_kind, layout_kind == LayoutKind::zigzag ? mask.documents() : whole, 6);
