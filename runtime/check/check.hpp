@@ -16,7 +16,10 @@ struct OutputError {
   double row;    // The same for the worst head of one token, over at least a typical one's norm.
   Index token;   // That token.
 
-  [[nodiscard]] bool passes() const { return whole < kTolerance && row < kRowTolerance; }
+  // The rotary gradient is a few numbers for each token, each a sum of every head's rounded part.
+  [[nodiscard]] bool passes() const {
+    return whole < kTolerance * (role == Role::drope ? 2 : 1) && row < kRowTolerance;
+  }
 };
 
 // Runs the schedule on the rig's ranks, from memory full of NaNs, and compares its outputs with the

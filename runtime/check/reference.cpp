@@ -110,8 +110,8 @@ void draw_input(WholeTensor& tensor, Role role) {
 
 }  // namespace
 
-Problem::Problem(const Mask& mask, const Shape& shape, std::optional<Latent> latent)
-    : mask_(mask), latent_(latent) {
+Problem::Problem(const Mask& mask, const Shape& shape, std::optional<Latent> compressed)
+    : mask_(mask), latent_(compressed) {
   using enum Role;
   for (const Role role : all_of<Role>()) {
     const bool of_keys = is_of_keys(role);

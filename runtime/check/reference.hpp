@@ -26,7 +26,7 @@ struct WholeTensor {
 // `latent`, that and the rotary part are the inputs, and K and V are made from them.
 class Problem {
  public:
-  Problem(const Mask& mask, const Shape& shape, std::optional<Latent> latent = {});
+  Problem(const Mask& mask, const Shape& shape, std::optional<Latent> compressed = {});
 
   [[nodiscard]] std::array<Role, 4> outputs() const;
 

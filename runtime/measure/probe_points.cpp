@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "runtime/measure/points.hpp"
+#include "sim/scenario/libraries.hpp"
 #include "sim/strategy/part.hpp"
 #include "sim/support/statistics.hpp"
 
@@ -202,7 +203,8 @@ class Probes {
 
 Listing reference_attention(const PointOptions& options) {
   const Index tokens = options.toy_sizes ? 4 : 8192;
-  return lower(*make_schedule({{MaskKind::full, tokens, tokens}, {64, 8}}, {}), 0);
+  const Job job{{MaskKind::full, tokens, tokens}, {64, 8}, {}, shipped_library("ringcast")};
+  return lower(*make_schedule(job, {}), 0);
 }
 
 Seconds sustained_time(const Rig& rig, Listing listing, Pass pass, const TimingPlan& plan) {

@@ -14,12 +14,12 @@ constexpr std::size_t kMostNamed = 4;
 bool is_same_figure(double a, double b) { return std::abs(a / b - 1) < 1e-6; }
 
 Gpu gpu_from(const Json& json) {
-  const Gpu gpu{json.at("name"),
-                parse_name<Architecture>(json.at("architecture").get<std::string>()),
-                json.at("sms"),
-                FlopRate{json.at("peak_TFLOPs").get<double>() * 1e12},
-                Bytes{json.at("memory_bytes")},
-                Bandwidth{json.at("memory_GBps").get<double>() * 1e9}};
+  Gpu gpu{json.at("name"),
+          parse_name<Architecture>(json.at("architecture").get<std::string>()),
+          json.at("sms"),
+          FlopRate{json.at("peak_TFLOPs").get<double>() * 1e12},
+          Bytes{json.at("memory_bytes")},
+          Bandwidth{json.at("memory_GBps").get<double>() * 1e9}};
   return gpu;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 
 #include "sim/schedule/operation.hpp"
 
@@ -46,9 +47,7 @@ struct TransferUsage {
     }
     return *this;
   }
-  [[nodiscard]] Bytes typical_size() const {
-    return {static_cast<std::int64_t>(squared_bytes / bytes + 0.5)};
-  }
+  [[nodiscard]] Bytes typical_size() const { return {std::llround(squared_bytes / bytes)}; }
 };
 
 struct Usage {

@@ -213,6 +213,7 @@ Declarations declarations_of(const Job& job) {
 }
 
 std::unique_ptr<Schedule> make_schedule(const Job& job, const Pack& pack, WorkTables* shared) {
+  invariant(job.library != nullptr, "a job has a library");
   return std::make_unique<JobSchedule>(job, pack, shared);
 }
 

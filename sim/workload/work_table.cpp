@@ -16,6 +16,7 @@ namespace {
 // Planning a cell cuts every slice. A table in which that could be more cuts than this lets cells
 // whose tiles and rows are nearly equal share a plan.
 constexpr double kMostExactCuts = 1 << 15;
+constexpr int kMostExactShards = 16;  // A smaller table of up to this many plans every cell.
 constexpr double kSharedPlanTolerance = 0.05;
 constexpr std::size_t kFewSlices = 4;  // Of a mask without documents, which is always exact.
 
@@ -144,6 +145,7 @@ WorkTable::WorkTable(const Mask& mask, const Layout& layout, const Tiling& tilin
 }
 
 void WorkTable::set_classes(const std::vector<bool>& starts_class) {
+  class_of_.clear();
   int classes = 0;
   for (const bool starts : starts_class) class_of_.push_back((classes += starts ? 1 : 0) - 1);
   // The last entry stands for the end of the shards, and is no class.
@@ -226,6 +228,16 @@ void WorkTable::plan_cells(const Mask& mask, std::span<const Slice> slices, cons
     const bool unplanned = cell.plan == nullptr && cell.query_span == 0;
     return unplanned && (cell.irregular > 0 || mixed || (cell.slices > 1 && !batches));
   };
+  const auto has_unplanned = [&](const Row& row) {
+    return std::ranges::any_of(row.distinct, needs_plan);
+  };
+  if (layout.shards() <= kMostExactShards &&
+      std::pow(layout.shards(), 2) * static_cast<double>(slices.size()) <= kMostExactCuts &&
+      std::ranges::any_of(rows_, has_unplanned)) {
+    rows_.clear();
+    set_classes(std::vector<bool>(layout.shards() + 1, true));
+    return fill_by_pairs(mask, layout, tiling);
+  }
   // Two shards of each class reach every cell.
   std::vector<int> shards;
   for (int shard = 0; shard < layout.shards(); ++shard) {
@@ -235,7 +247,7 @@ void WorkTable::plan_cells(const Mask& mask, std::span<const Slice> slices, cons
   KnownPlans plans(slices.size() > kFewSlices && cuts > kMostExactCuts ? kSharedPlanTolerance : 0);
   for (const int q : shards) {
     Row& row = rows_[class_of_[q]];
-    if (std::none_of(row.distinct.begin(), row.distinct.end(), needs_plan)) continue;
+    if (!has_unplanned(row)) continue;
     for (const int k : shards) {
       Work& cell = row.distinct[row.places[column(q, k)]];
       if (!needs_plan(cell)) continue;
