@@ -80,13 +80,20 @@ std::string KernelParameters::prefix(Kernel kernel, Pass pass) {
 }
 
 KernelParameters KernelParameters::read(const Profile& profile, Kernel kernel, Pass pass) {
-  KernelParameters parameters;
-  std::string name = prefix(kernel, pass);
-  const std::size_t start = name.size();
-  for (const auto& [field, member] : fields()) {
-    const double value = profile.at(name.replace(start, std::string::npos, field)).value;
-    parameters.*member = is_overhead(field) ? std::max(value, 1.0) : value;
-  }
+  KernelParameters parameters{};
+  // A fit reads these for every row, so the profile is walked instead of searched for each name.
+  const auto take = [&](const std::string& start) {
+    const Profile::Parameters& all = profile.parameters();
+    for (auto at = all.lower_bound(start); at != all.end() && at->first.starts_with(start); ++at) {
+      const std::string_view name = std::string_view(at->first).substr(start.size());
+      const auto field = std::ranges::find(fields(), name, &Field::first);
+      if (field == fields().end()) continue;
+      parameters.*field->second = std::max(at->second.value, is_overhead(name) ? 1.0 : 0.0);
+    }
+  };
+  const std::string own = prefix(kernel, pass);
+  take(Profile::general_name(own));
+  take(own);
   for (double* share : {&parameters.idle_cost, &parameters.block_head_share,
                         &parameters.padding_cost, &parameters.memory_efficiency}) {
     *share = std::min(*share, 1.0);

@@ -6,14 +6,37 @@
 namespace ringcast {
 namespace {
 
-KernelLoad count_kernel(const PlannedKernel& kernel, Pass pass, const Tiling& tiling) {
+// The stripes of a sequence, or equal documents, give many segments of the same shape in a row.
+class SegmentTiles {
+ public:
+  SegmentTiles(Pass pass, const Tiling& tiling) : pass_(pass), tiling_(tiling) {}
+
+  const TileLoad& of(const PlannedKernel& kernel, const KernelSegment& segment) {
+    const std::pair sizes(segment.queries.size(), segment.keys.size());
+    if (sizes != sizes_ || kernel.band != band_) {
+      sizes_ = sizes;
+      band_ = kernel.band;
+      tiles_ = count_tiles(kernel.slice_of(segment), pass_, tiling_);
+    }
+    return tiles_;
+  }
+
+ private:
+  Pass pass_;
+  const Tiling& tiling_;
+  std::pair<Index, Index> sizes_{-1, -1};
+  DiagonalBand band_;
+  TileLoad tiles_;
+};
+
+KernelLoad count_kernel(const PlannedKernel& kernel, SegmentTiles& tiles) {
   const KernelSegment extent = kernel.extent();
   KernelLoad load{.segments = std::ssize(kernel.segments),
                   .query_span = extent.queries.size(),
                   .key_span = extent.keys.size(),
                   .ragged = kernel.ragged};
   for (const KernelSegment& segment : kernel.segments) {
-    load.tiles += count_tiles(kernel.slice_of(segment), pass, tiling);
+    load.tiles += tiles.of(kernel, segment);
     load.query_rows += segment.queries.size();
     load.key_rows += segment.keys.size();
   }
@@ -34,8 +57,10 @@ SumLoad count_sums(const RowSums& sums) {
 PassLoad count_pass(std::vector<Slice> slices, Pass pass, const Tiling& tiling) {
   const std::vector<PlannedKernel> kernels = plan_kernels(std::move(slices), pass, tiling.ragged);
   PassLoad load;
+  load.kernels.reserve(kernels.size());
+  SegmentTiles tiles(pass, tiling);
   for (const PlannedKernel& kernel : kernels) {
-    load.kernels.push_back(count_kernel(kernel, pass, tiling));
+    load.kernels.push_back(count_kernel(kernel, tiles));
   }
   if (kernels.size() == 1) {
     load.queries.covered = load.kernels.front().query_rows;

@@ -122,8 +122,8 @@ RowSums plan_sums(std::span<const PlannedKernel> kernels, Range KernelSegment::*
   for (auto i = std::ssize(kernels) - 1; i >= 0; --i) {
     for (const KernelSegment& segment : kernels[i].segments) own[i].include(segment.*side);
     written_later[i] = own[i] & sums.covered;
-    shared = shared | written_later[i];
-    sums.covered = sums.covered | own[i];
+    shared = std::move(shared) | written_later[i];
+    sums.covered = std::move(sums.covered) | own[i];
   }
   sums.span = shared.span();
   sums.steps.resize(kernels.size());
@@ -132,7 +132,7 @@ RowSums plan_sums(std::span<const PlannedKernel> kernels, Range KernelSegment::*
     const RowSet written_earlier = own[i] & summing;
     sums.steps[i] = {written_later[i] - written_earlier, written_later[i] & written_earlier,
                      written_earlier - written_later[i]};
-    summing = summing | written_later[i];
+    summing = std::move(summing) | written_later[i];
   }
   return sums;
 }

@@ -1,6 +1,6 @@
 #include "sim/kernels/row_set.hpp"
 
-#include "sim/workload/cut.hpp"
+#include <algorithm>
 
 namespace ringcast {
 
@@ -8,12 +8,21 @@ void RowSet::include(Range rows) {
   if (rows.empty()) return;
   if (empty() || rows.begin > ranges_.back().end) {
     ranges_.push_back(rows);
-  } else if (rows.begin >= ranges_.back().begin) {
-    ranges_.back().end = std::max(ranges_.back().end, rows.end);
-  } else {
-    ranges_.push_back(rows);
-    ranges_ = united(std::move(ranges_));
+    return;
   }
+  if (rows.begin >= ranges_.back().begin) {
+    ranges_.back().end = std::max(ranges_.back().end, rows.end);
+    return;
+  }
+  // The ranges that `rows` overlaps or touches become one.
+  const auto first = std::ranges::lower_bound(ranges_, rows.begin, {}, &Range::end);
+  const auto last = std::ranges::upper_bound(first, ranges_.end(), rows.end, {}, &Range::begin);
+  if (first == last) {
+    ranges_.insert(first, rows);
+    return;
+  }
+  *first = {std::min(first->begin, rows.begin), std::max(std::prev(last)->end, rows.end)};
+  ranges_.erase(std::next(first), last);
 }
 
 Index RowSet::count() const {
@@ -22,8 +31,17 @@ Index RowSet::count() const {
   return rows;
 }
 
-RowSet operator|(const RowSet& a, const RowSet& b) {
+RowSet operator|(RowSet a, const RowSet& b) {
+  // A call with thousands of small kernels adds their few ranges in place. Each insertion may move
+  // all the others, so larger sets are merged instead.
+  constexpr std::size_t kFewRanges = 32;
+  if (b.ranges_.size() <= kFewRanges) {
+    for (const Range range : b.ranges_) a.include(range);
+    return a;
+  }
+  if (a.empty()) return b;
   RowSet either;
+  either.ranges_.reserve(a.ranges_.size() + b.ranges_.size());
   auto other = b.ranges_.begin();
   for (const Range range : a.ranges_) {
     for (; other != b.ranges_.end() && other->begin < range.begin; ++other) either.include(*other);
@@ -35,8 +53,9 @@ RowSet operator|(const RowSet& a, const RowSet& b) {
 
 RowSet operator&(const RowSet& a, const RowSet& b) {
   RowSet both;
+  if (a.empty()) return both;
   auto left = a.ranges_.begin();
-  auto right = b.ranges_.begin();
+  auto right = std::ranges::lower_bound(b.ranges_, left->begin, {}, &Range::end);
   while (left != a.ranges_.end() && right != b.ranges_.end()) {
     both.include(left->within(*right));
     ++(left->end < right->end ? left : right);

@@ -20,7 +20,7 @@ class RowSet {
     return empty() ? Range{} : Range{ranges_.front().begin, ranges_.back().end};
   }
 
-  friend RowSet operator|(const RowSet& a, const RowSet& b);
+  friend RowSet operator|(RowSet a, const RowSet& b);
   friend RowSet operator&(const RowSet& a, const RowSet& b);
   friend RowSet operator-(const RowSet& a, const RowSet& b);
 

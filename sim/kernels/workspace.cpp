@@ -68,14 +68,21 @@ double gathered_bytes(const Work& work, const WorkspaceQuery& call) {
          rows_as_real(call.keys.taken) * shape.kv_heads * key_elements * kFloat;
 }
 
+// A ring's work table does not record the rows that a lone kernel spans. So that a replay agrees
+// with it, any call on two equal shards, or on a shard and a half, is taken to span its whole
+// tensors.
+bool could_be_ring_step(const WorkspaceQuery& call) {
+  const auto [fewer, more] = std::minmax(call.queries.in_tensor, call.keys.in_tensor);
+  return more == fewer || more == 2 * fewer;
+}
+
 // Kernels run in turn and share one workspace. The sums last through all of them.
 double cudnn_bytes(const Work& work, const WorkspaceQuery& call) {
   if (work.pairs == 0) return 0;
   if (is_block_sparse(call.mask)) return gathered_bytes(work, call);
   if (!work.plan) {
-    // A work table does not record the span of a single kernel, so no price may depend on it.
     KernelLoad kernel = only_kernel(work, call.pass, has_documents(call.mask));
-    kernel.query_span = kernel.key_span = 0;
+    if (could_be_ring_step(call)) kernel.query_span = kernel.key_span = 0;
     return cudnn_kernel_bytes(kernel, call);
   }
   const PassLoad& plan = work.plan->of(call.pass);

@@ -11,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace ringcast {
@@ -66,7 +67,10 @@ class Loop {
       work_(index);
       if (!progress_) return;
       const std::scoped_lock lock(reporting_);
+      // A report that throws, as on Ctrl-C, is the last one.
+      if (std::exchange(is_interrupted_, true)) return;
       progress_(++done_, failures_.size());
+      is_interrupted_ = false;
     } catch (...) {
       failures_[index] = std::current_exception();
       first_failure_ = std::min(first_failure_.load(), index);
@@ -81,6 +85,7 @@ class Loop {
   std::atomic<std::size_t> first_failure_ = SIZE_MAX;
   std::mutex reporting_;
   std::size_t done_ = 0;
+  bool is_interrupted_ = false;
 };
 
 }  // namespace

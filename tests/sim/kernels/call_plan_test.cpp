@@ -43,6 +43,15 @@ TEST_CASE("sets of rows combine as their members do") {
   CHECK(bits_of((sets[0] - sets[1]).ranges()) == (bits[0] & ~bits[1]));
 }
 
+TEST_CASE("large sets of rows are merged where they touch") {
+  RowSet evens;
+  RowSet odds;
+  for (Index row = 0; row < 200; ++row) (row % 2 == 0 ? evens : odds).include({row, row + 1});
+  const RowSet all = evens | odds;
+  CHECK(all.ranges().size() == 1);
+  CHECK(all.count() == 200);
+}
+
 TEST_CASE("a causal slice with earlier keys is one kernel forward, and two backward") {
   const Work work = cudnn_work({causal_over({0, 256}, {0, 1024})}, MaskKind::causal);
   REQUIRE(work.plan);

@@ -23,4 +23,16 @@ TEST_CASE("a loop throws the failure of its lowest index, whatever the threads")
   }
 }
 
+TEST_CASE("no progress is reported after a report that throws") {
+  int reports = 0;
+  const auto interrupt = [&](std::size_t /*done*/, std::size_t /*all*/) {
+    ++reports;
+    throw std::runtime_error("stop");
+  };
+  CHECK_THROWS_WITH(parallel_for(
+                        1000, 0, [](std::size_t /*index*/) {}, interrupt),
+                    "stop");
+  CHECK(reports == 1);
+}
+
 }  // namespace ringcast::test
