@@ -74,7 +74,7 @@ ShippedFit::ShippedFit(const std::filesystem::path& calibration_folder)
     hardware[gpu.name] = load_cluster({"cluster", gpu.cluster}).gpu;
     adopt({{gpu.name, carry_kernels(profiles_.at(gpu.kernels_from), hardware.at(gpu.kernels_from),
                                     hardware.at(gpu.name))}});
-    fit_gpu(gpu.name, gpu.cluster);
+    fit_gpu(gpu.name, hardware.at(gpu.name));
   }
   changes_[""].extend("priors");
   kernels.insert(kernels.begin(), {"All of our own", summarise_errors(own_kernel_errors_)});
@@ -84,10 +84,10 @@ ShippedFit::ShippedFit(const std::filesystem::path& calibration_folder)
   study_largest_logs();
 }
 
-void ShippedFit::fit_gpu(const std::string& gpu, const std::string& cluster) {
+void ShippedFit::fit_gpu(const std::string& gpu, const Gpu& hardware) {
   Timings& timed = timings_[gpu];
   timed.measured = read_folder(folder_ / "measurements" / gpu);
-  const ProbeFit probed = fit_probes(timed.measured.probes, load_cluster({"cluster", cluster}).gpu);
+  const ProbeFit probed = fit_probes(timed.measured.probes, hardware);
   invariant(probed.flagged.empty(), "the shipped probes are those of a working GPU");
   adopt({{gpu, probed.changes}});
 

@@ -50,7 +50,7 @@ class ShippedFit {
     std::vector<Observation> collectives;
   };
 
-  void fit_gpu(const std::string& gpu, const std::string& cluster);
+  void fit_gpu(const std::string& gpu, const Gpu& hardware);
   // Returns the errors of the observations when left out.
   std::vector<double> fit_timings(const std::vector<Observation>& observations);
   void adopt(const Profiles& changes);

@@ -77,8 +77,9 @@ std::string Profile::general_name(std::string_view name) {
   const std::string_view owner = name.substr(0, name.find('.'));
   const std::string rest(name.substr(owner.size()));
   if (is_name<Kernel>(owner)) return "kernel" + rest;
-  const bool is_library = owner.starts_with(kOwnFilePrefix) ||
-                          std::ranges::count(shipped_names("libraries"), owner) > 0;
+  static const std::vector<std::string_view> kLibraries = shipped_names("libraries");
+  const bool is_library =
+      owner.starts_with(kOwnFilePrefix) || std::ranges::count(kLibraries, owner) > 0;
   return is_library ? "library" + rest : std::string(name);
 }
 
