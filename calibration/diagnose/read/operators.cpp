@@ -237,7 +237,7 @@ TransferSize read_transfer(const CollectiveRecord& record, const ProcessGroup& g
     const bool sends = record.name == "send";
     if (!sends) transfer.sent = {};
     if (record.peer && *record.peer < std::ssize(group.ranks))
-      (sends ? transfer.sends_to : transfer.receives_from) = {group.ranks[*record.peer]};
+      (sends ? transfer.sends_to : transfer.receives_from).assign(1, group.ranks[*record.peer]);
   }
   return transfer;
 }
