@@ -20,8 +20,7 @@ fused: none
 heads_first: true
 stops_recompute_early: true
 shards_ends_together: true
-# With expandable segments, as the launch settings ask. It comes from trial runs on an H100 that are
-# not recorded; tests/launch/transformers_jobs.py repeats them.
+# With expandable segments, as the launch settings ask. docs/launching.md has runs near the limit.
 allocator_reserve: 0.02
 
 # Checked against transformers 5.17 and Accelerate 1.15.

@@ -1,6 +1,6 @@
 """Runs the printed `transformers` settings on one GPU, for jobs around the limit of its memory.
 
-    transformers_jobs.py collect RINGCAST > jobs.json
+    transformers_jobs.py collect RINGCAST CLUSTER > jobs.json
     torchrun --nproc-per-node 1 transformers_jobs.py run jobs.json > rows.csv
 
 Each job in transformers_jobs.txt runs three steps with random weights, and the last is measured.
@@ -13,43 +13,61 @@ import json
 import os
 import sys
 import time
+from bisect import bisect
 from pathlib import Path
 
-from collect import ask, keys_of
+from collect import ask, keys_of, lines_of, preset_of
 
-PRESETS = Path(__file__).parents[2] / "sim/model/presets"
-COMMON = {
-    "cluster": "dgx-h100",
-    "gpus": 1,
-    "framework": "transformers",
+ONE_GPU = {"gpus": 1, "framework": "transformers"}
+USUAL = {
     "batch": 1,
     "kernel": "cudnn",
     "sharding": "full",
     "recompute": "full",
     "offload": "none",
     "loss_chunks": 1,
+    "compile": "false",
 }
-KEYS = [*COMMON, "model", "layers", "tokens", "global_batch"]
+LENGTHS = range(32, 2**19, 32)
+KEYS = ["cluster", *ONE_GPU, *USUAL, "model", "layers", "tokens", "global_batch"]
 FIGURES = ["time_ms", "peak_memory_bytes", "info_reserved_bytes", "info_outside_bytes"]
 
 
-def collect(ringcast):
+def predict(ringcast, keys):
+    usual = USUAL | {"global_batch": keys.get("batch", 1), "launch": "true"}
+    return ask(ringcast, "predict", usual | keys)
+
+
+def longest_within(ringcast, keys, share):
+    def share_needed(tokens):
+        result = predict(ringcast, keys | {"tokens": tokens})
+        return result["step"]["needed_memory_bytes"] / result["memory_capacity_bytes"]
+
+    return predict(
+        ringcast, keys | {"tokens": LENGTHS[bisect(LENGTHS, share, key=share_needed) - 1]}
+    )
+
+
+def jobs_of(ringcast, command, keys):
+    if command == "plan":
+        results = ask(ringcast, "plan", keys)["plans"][:1]
+    elif shares := keys.pop("shares", None):
+        results = [longest_within(ringcast, keys, float(share)) for share in shares.split(",")]
+    else:
+        results = [predict(ringcast, keys)]
+    for result in results:
+        yield {
+            "keys": {key: result["scenario"][key] for key in KEYS},
+            "config": preset_of(keys["model"]),
+            "launch": result["launch"],
+            "step": result["step"],
+        }
+
+
+def collect(ringcast, cluster):
     jobs = []
-    for line in Path(__file__).with_suffix(".txt").read_text().splitlines():
-        if not line or line.startswith("#"):
-            continue
-        keys = COMMON | keys_of(line.split())
-        keys.setdefault("global_batch", keys["batch"])
-        predicted = ask(ringcast, "predict", keys | {"launch": "true"})
-        config = json.loads((PRESETS / f"{keys['model']}.json").read_text())
-        jobs.append(
-            {
-                "keys": keys,
-                "config": config,
-                "launch": predicted["launch"],
-                "step": predicted["step"],
-            }
-        )
+    for command, *words in lines_of("transformers_jobs.txt"):
+        jobs += jobs_of(ringcast, command, ONE_GPU | {"cluster": cluster} | keys_of(words))
     print(json.dumps(jobs))
 
 
@@ -110,6 +128,8 @@ def run(path):
     for job in jobs:
         rows.writerow(job["keys"] | {"pass": "step"} | measure(job))
         sys.stdout.flush()
+        # Otherwise the next job would be compiled for any shape, which a job run alone is not.
+        torch.compiler.reset()
         gc.collect()
         torch.cuda.empty_cache()
         if torch.cuda.memory_allocated() > 2**28:
@@ -117,4 +137,4 @@ def run(path):
 
 
 if __name__ == "__main__":
-    {"collect": collect, "run": run}[sys.argv[1]](sys.argv[2])
+    {"collect": collect, "run": run}[sys.argv[1]](*sys.argv[2:])
