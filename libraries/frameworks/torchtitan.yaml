@@ -15,6 +15,7 @@ selective: alternate_products
 fused: [norm]
 sequence_parallel: true
 shards_ends_together: false
+saves_expert_outputs: false
 clips_gradients: true
 # Assumed: no job of its own has been run near the limit.
 allocator_reserve: 0.08

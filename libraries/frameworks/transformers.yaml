@@ -18,6 +18,7 @@ weights: fsdp2
 compile: fusion
 fused: none
 heads_first: true
+saves_expert_outputs: true
 stops_recompute_early: true
 shards_ends_together: true
 # With expandable segments, as the launch settings ask. docs/launching.md has runs near the limit.

@@ -25,6 +25,7 @@ constexpr std::array kFrameworkFlags{
     std::pair{"stops_recompute_early", &Framework::stops_recompute_early},
     std::pair{"shards_ends_together", &Framework::shards_ends_together},
     std::pair{"heads_first", &Framework::heads_first},
+    std::pair{"saves_expert_outputs", &Framework::saves_expert_outputs},
     std::pair{"clips_gradients", &Framework::clips_gradients},
     std::pair{"offloads_gradients", &Framework::offloads_gradients}};
 

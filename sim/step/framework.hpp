@@ -124,8 +124,10 @@ struct Framework {
   bool accumulates_in_product = false;  // A weight's gradient is added to its sum as it is made.
   bool stops_recompute_early = false;   // A layer's last product is not run again.
   bool shards_ends_together = false;  // The embedding and the logits' weights are gathered as one.
-  bool heads_first =
-      false;  // Heads come before tokens, so it transposes an output that was merged.
+  // Heads come before tokens, so it transposes an output that was merged.
+  bool heads_first = false;
+  // The router's weights scale the experts' outputs, which are then saved for their gradient.
+  bool saves_expert_outputs = false;
   bool clips_gradients = false;
   bool offloads_gradients = false;  // An offloaded optimizer takes their shards along.
   Index bucket = 0;                 // The fewest parameters whose gradients are summed in one call.

@@ -336,6 +336,8 @@ void ModuleWriter::experts(const FeedForward& block) {
   if (has_loose_kernels)
     add(expert_bias_kernels(local), each * local * block.inputs, ModuleKind::other);
   move_tokens(block, tokens, false);
+  if (job_.framework().saves_expert_outputs)
+    modules_.back().saved = Bytes{2 * tokens * block.chosen * block.inputs};
 }
 
 void ModuleWriter::embedding() {

@@ -39,6 +39,16 @@ TEST_CASE("a step that fits only with narrower gradients says so") {
   CHECK_FALSE(step_of(problem + "tokens=4K gradient_dtype=fp32").fits);
 }
 
+TEST_CASE("transformers saves its experts' outputs") {
+  // The peak is that of tests/launch/transformers_jobs_h200.csv.
+  const StepEstimate step = step_of(
+      "cluster=dgx-h200 gpus=1 framework=transformers model=qwen3-30b-a3b layers=4 kernel=cudnn "
+      "recompute=none loss_chunks=4 batch=4 global_batch=4 tokens=16K");
+  const auto peak = static_cast<double>(step.simulated->fullest().memory.total.value);
+  CHECK(peak > 0.99 * 121375301632);
+  CHECK(peak < 1.01 * 121375301632);
+}
+
 TEST_CASE("measurements replace the estimates") {
   const StepEstimate step =
       step_of("heads=8 tokens=8K layers=10 recompute=none other_time=2s other_memory=79.6GiB");
