@@ -45,8 +45,8 @@ TEST_CASE("transformers saves its experts' outputs") {
       "cluster=dgx-h200 gpus=1 framework=transformers model=qwen3-30b-a3b layers=4 kernel=cudnn "
       "recompute=none loss_chunks=4 batch=4 global_batch=4 tokens=16K");
   const auto peak = static_cast<double>(step.simulated->fullest().memory.total.value);
-  CHECK(peak > 0.99 * 121375301632);
-  CHECK(peak < 1.01 * 121375301632);
+  CHECK(peak > 0.99 * 121375301632.0);
+  CHECK(peak < 1.01 * 121375301632.0);
 }
 
 TEST_CASE("measurements replace the estimates") {
