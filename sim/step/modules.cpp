@@ -306,8 +306,10 @@ void ModuleWriter::move_tokens(const FeedForward& block, Index tokens, bool to_e
   } else if (tensor_ > 1 && !sequence_parallel_) {
     post_and_await(gather(block.inputs, false), inward);
   }
+  const bool saves = !to_experts && job_.framework().saves_expert_outputs;
   modules_.push_back({.forward = to_experts ? outward : inward,
                       .backward = to_experts ? inward : outward,
+                      .saved = saves ? copies : Bytes{},
                       .forward_scratch = copies * 2,
                       .backward_scratch = copies * 2});
 }
@@ -336,8 +338,6 @@ void ModuleWriter::experts(const FeedForward& block) {
   if (has_loose_kernels)
     add(expert_bias_kernels(local), each * local * block.inputs, ModuleKind::other);
   move_tokens(block, tokens, false);
-  if (job_.framework().saves_expert_outputs)
-    modules_.back().saved = Bytes{2 * tokens * block.chosen * block.inputs};
 }
 
 void ModuleWriter::embedding() {
