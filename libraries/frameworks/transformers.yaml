@@ -118,7 +118,7 @@ launch:
         text: |
           names = "dp_replicate", "dp_shard"
           wrapping.update(mesh=torch.distributed.init_device_mesh("cuda", ({job_gpus}, 1), mesh_dim_names=names))
-      - {text: "for layer in model.model.layers: layer.compile()", when: {compile: true}}
+      - {text: "for part in *model.model.layers, model.model.norm: part.compile()", when: {compile: true}}
       - |
         for layer in model.model.layers: fsdp.fully_shard(layer.float(), reshard_after_forward={reshard}, **wrapping)
         fsdp.fully_shard(model.float(), **wrapping)
@@ -139,13 +139,16 @@ launch:
       - {text: chunk_loss = torch.compile(chunk_loss), when: {loss_chunks: ">1", compile: true}}
       - when: *chunked
         text: |
-          def forward_and_backward(input_ids, shift_labels, **rest):
-              hidden = model(input_ids{padding}, use_cache=False, **rest).logits.flatten(0, 1)
-              for rows, labels in zip(hidden.detach().chunk(num_chunks), shift_labels.flatten().chunk(num_chunks)):
-                  leaf = rows.clone().requires_grad_()
+          def backward_by_chunk(hidden, shift_labels):
+              for rows, labels in zip(hidden.detach().chunk(num_chunks), shift_labels.chunk(num_chunks)):
+                  leaf = rows.detach().requires_grad_()
                   (chunk_loss(leaf, labels) / len(hidden) / gradient_accumulation_steps).backward()
                   rows.copy_(leaf.grad)  # The gradient takes the place of the hidden states.
-              hidden.backward(hidden.detach())
+              return (hidden * hidden.detach()).sum()  # Its backward pass hands that on, and frees it.
+          def forward_and_backward(input_ids, shift_labels, **rest):
+              backward_by_chunk(
+                  model(input_ids{padding}, use_cache=False, **rest).logits.flatten(0, 1), shift_labels.flatten()
+              ).backward()
       - |
         def train_step(batches):
             for batch in batches:
