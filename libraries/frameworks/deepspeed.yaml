@@ -12,6 +12,7 @@ precision: [bf16]
 
 weights: resident
 shards_ends_together: false
+chunks_loss_in_place: false
 clips_gradients: true
 offloads_gradients: true
 # Assumed: no job of its own has been run near the limit.
@@ -54,7 +55,9 @@ lacks:
     reason: needs attention of your own, as transformers pads it to head_dim for FlashAttention
   - when: {chunked_attention: true}
     key: model
-    reason: needs attention of your own, as transformers has no FlashAttention for its chunks
+    reason: >-
+      needs layers of your own, as transformers has no FlashAttention for its chunks, and runs every
+      expert on every token
 
 launch:
   - when: {implementation: deepspeed, phase: training, language_model: true}

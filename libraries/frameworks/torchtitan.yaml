@@ -15,7 +15,10 @@ selective: alternate_products
 fused: [norm]
 sequence_parallel: true
 shards_ends_together: false
-saves_expert_outputs: false
+indexes_experts: false
+checkpoints_compiled_layers: false
+waits_for_checkpoints: false
+chunks_loss_in_place: false
 clips_gradients: true
 # Assumed: no job of its own has been run near the limit.
 allocator_reserve: 0.08

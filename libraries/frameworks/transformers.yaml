@@ -18,11 +18,16 @@ weights: fsdp2
 compile: fusion
 fused: none
 heads_first: true
-saves_expert_outputs: true
+groups_experts: true
+indexes_experts: true
 stops_recompute_early: true
+checkpoints_compiled_layers: true
+waits_for_sums: true
+waits_for_checkpoints: true
+chunks_loss_in_place: true
 shards_ends_together: true
 # With expandable segments, as the launch settings ask. docs/launching.md has runs near the limit.
-allocator_reserve: 0.02
+allocator_reserve: 0.01
 
 # Checked against transformers 5.17 and Accelerate 1.15.
 lacks:
@@ -55,7 +60,9 @@ lacks:
     reason: needs attention of your own, as transformers pads it to head_dim for FlashAttention
   - when: {chunked_attention: true}
     key: model
-    reason: needs attention of your own, as transformers has no FlashAttention for its chunks
+    reason: >-
+      needs layers of your own, as transformers has no FlashAttention for its chunks, and runs every
+      expert on every token
 
 launch:
   - when:
@@ -171,6 +178,8 @@ launch:
         embedding apart and keeps a copy of the logits in fp32, so its memory differs.
       - Without expandable_segments, a job that takes over about 80% of the GPU's memory may not fit.
       - {text: "chunk_loss applies no scale or cap to the logits; add your model's.", when: *chunked}
+      - text: Set OMP_NUM_THREADS to each GPU's share of the cores, or torchrun leaves the optimizer one thread.
+        when: {offloads_optimizer: true}
       - {text: FP8 needs the torchao package., when: {precision: fp8}}
       - text: transformers swaps in kernels-community/vllm-flash-attn3 for the sinks, which needs the kernels package.
         when: {sinks: true, kernel: fa3}

@@ -65,6 +65,10 @@ void read_language_model(const Config& config, Model& model) {
   model.normalizes_heads = config.flag("normalizes_heads");
   model.normalizes_outputs = config.flag("normalizes_outputs");
   model.has_biased_experts = config.flag("has_biased_experts");
+  model.scales_norms_in_fp32 = config.flag("scales_norms_in_fp32");
+  model.has_fp32_router = config.flag("has_fp32_router");
+  model.scales_experts_in_fp32 = config.flag("scales_experts_in_fp32");
+  model.has_uncounted_tensors = config.flag("has_uncounted_tensors");
   const std::vector<LayerPlan> plans = read_layer_plans(config);
   for (auto plan = plans.begin(); plan != plans.end(); ++plan) {
     const auto alike = std::find(plans.begin(), plan, *plan);

@@ -51,6 +51,7 @@ std::string describe_habits(const Scenario& scenario) {
   if (scenario.degrees.tensor > 1 && training.framework->overlaps.contains(Overlap::tensor) &&
       !training.overlaps.contains(Overlap::tensor))
     text += ", no tensor overlap";
+  if (training.compile) text += ", compile";
   if (scenario.job.is_prefill()) return text;
   text += fmt::format(", recompute {}", name_of(training.recompute));
   for (const Offload offload : training.offloads)

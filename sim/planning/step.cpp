@@ -134,9 +134,12 @@ std::vector<std::string> left_out_of(const StepEstimate& step) {
     const auto recurrent =
         std::count_if(model.layers.begin(), model.layers.end(),
                       [](const Layer& layer) { return layer.recurrence.has_value(); });
-    add(recurrent > 0,
-        fmt::format("the scans and transfers of {} Mamba, linear-attention or convolution layers",
-                    recurrent));
+    add(recurrent > 0, fmt::format("the scans, their memory and the transfers of {} Mamba, "
+                                   "linear-attention or convolution layers",
+                                   recurrent));
+    add(model.has_uncounted_tensors && !scenario.job.is_prefill() &&
+            !training.fuses(Fusible::activation),
+        "some tensors that this family's eager layers save, so it may need more memory");
     items.insert(items.end(), model.left_out.begin(), model.left_out.end());
   }
   for (const LayerKind& kind : step.kinds) {

@@ -11,6 +11,9 @@ namespace {
 // Nine in ten values of a normal distribution lie within this many standard deviations.
 constexpr double kNineInTen = 1.645;
 
+// Measured steps that needed less of the GPU's memory than this ran at their usual speed.
+constexpr double kCrowdedShare = 0.95;
+
 bool has_experts(const StepEstimate& step) { return step.training().model->experts() > 0; }
 
 double base_error(const StepEstimate& step, const Profile& profile) {
@@ -46,6 +49,20 @@ void set_step_range(StepEstimate& step, double error) {
   step.high_time = step.time * std::exp(error);
 }
 
+// PyTorch's allocator then stops the GPU in each step, to hand back its cache and try again.
+void allow_for_full_memory(StepEstimate& step, const Profile& profile) {
+  const Scenario& scenario = step.scenario();
+  const double share = static_cast<double>(step.needed_memory.value) /
+                       static_cast<double>(scenario.machine.cluster.gpu.memory.value);
+  if (!step.fits || scenario.job.is_prefill() || share < kCrowdedShare) return;
+  const Seconds slowed = step.time * std::exp(profile.at("error.step_full_memory").value);
+  step.high_time = std::max(step.high_time, slowed);
+  step.notes.push_back(
+      fmt::format("The memory is over {:.0f}% full, so PyTorch's allocator may slow the step. The "
+                  "range allows for that, and plan --headroom {:.0f}% avoids it.",
+                  100 * kCrowdedShare, 100 * (1 - kCrowdedShare)));
+}
+
 }  // namespace
 
 StepError step_error(const StepEstimate& step, const Profile& profile) {
@@ -63,6 +80,10 @@ StepError step_error(const StepEstimate& step, const Profile& profile) {
   }
   error.rest = std::hypot(error.rest, of_kernels,
                           share_of(step, Spent::host) * profile.at("error.step_host").value);
+  if (step.training().offloads.contains(Offload::optimizer)) {
+    error.rest = std::hypot(
+        error.rest, share_of(step, Spent::offload) * profile.at("error.step_offload").value);
+  }
   return error;
 }
 
@@ -91,6 +112,7 @@ void add_step_range(StepEstimate& step, const Profile& profile) {
     step.notes.emplace_back(
         "The kernels are short, so a slow host would set the time. The range allows for that.");
   }
+  allow_for_full_memory(step, profile);
   step.evidence.insert(step.evidence.begin(), std::move(error.framework));
 }
 

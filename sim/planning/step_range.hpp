@@ -7,11 +7,13 @@
 // error.step_calibrated after calibrating on steps of the same kind, and otherwise error.step. It
 // is never less than the error of the user's own steps. `framework` and the added errors are for
 // leaving a domain (see step_evidence.hpp). The waits for the host are a cost too, whose added
-// error is error.step_host. `sampling` is the error of simulating only some packs.
+// error is error.step_host, and so are those for an offloaded optimizer, with error.step_offload.
+// `sampling` is the error of simulating only some packs.
 //
-// Two causes only ever slow a step, and so raise only the upper end:
+// Three causes only ever slow a step, and so raise only the upper end:
 //  - With experts, its base is error.step_experts.
 //  - It is at least the time that a host exp(error.step_host) times slower needs for the launches.
+//  - If the memory is nearly full, it is at least time x exp(error.step_full_memory).
 #pragma once
 
 #include "sim/planning/step.hpp"

@@ -25,7 +25,12 @@ constexpr std::array kFrameworkFlags{
     std::pair{"stops_recompute_early", &Framework::stops_recompute_early},
     std::pair{"shards_ends_together", &Framework::shards_ends_together},
     std::pair{"heads_first", &Framework::heads_first},
-    std::pair{"saves_expert_outputs", &Framework::saves_expert_outputs},
+    std::pair{"checkpoints_compiled_layers", &Framework::checkpoints_compiled_layers},
+    std::pair{"waits_for_sums", &Framework::waits_for_sums},
+    std::pair{"waits_for_checkpoints", &Framework::waits_for_checkpoints},
+    std::pair{"chunks_loss_in_place", &Framework::chunks_loss_in_place},
+    std::pair{"groups_experts", &Framework::groups_experts},
+    std::pair{"indexes_experts", &Framework::indexes_experts},
     std::pair{"clips_gradients", &Framework::clips_gradients},
     std::pair{"offloads_gradients", &Framework::offloads_gradients}};
 

@@ -91,6 +91,7 @@ class BlockAssembler {
       }
     }
     if (!keeps_input_ || !job_.framework().stops_recompute_early) return;
+    if (job_.training.is_compiled() && job_.framework().checkpoints_compiled_layers) return;
     // PyTorch stops once it has the last saved tensor, which is the input of the last module to
     // save.
     for (std::size_t i = modules_.size(); i-- > 0;) {

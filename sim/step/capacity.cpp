@@ -12,7 +12,12 @@ int communicators_of(const StepJob& job) {
   const std::array sizes{
       degrees.tensor, split.ulysses,   split.ring,      degrees.dense_replicas(0).size,
       degrees.expert, expert_replicas, degrees.pipeline};
-  return static_cast<int>(std::ranges::count_if(sizes, [](int size) { return size > 1; }));
+  // FSDP2 sums unsharded gradients through NCCL even on one GPU.
+  const bool sums_alone = job.framework().weights == WeightStorage::fsdp2 && job.trains() &&
+                          job.training.sharding == Sharding::none &&
+                          degrees.dense_replicas(0).size == 1;
+  return static_cast<int>(std::ranges::count_if(sizes, [](int size) { return size > 1; })) +
+         (sums_alone ? 1 : 0);
 }
 
 SettledStep settle_with(StepJob job, DataType gradient_type, const StepOptions& options) {

@@ -126,8 +126,15 @@ struct Framework {
   bool shards_ends_together = false;  // The embedding and the logits' weights are gathered as one.
   // Heads come before tokens, so it transposes an output that was merged.
   bool heads_first = false;
-  // The router's weights scale the experts' outputs, which are then saved for their gradient.
-  bool saves_expert_outputs = false;
+  // A compiled layer is one function to its checkpoint, which then cannot stop early.
+  bool checkpoints_compiled_layers = false;
+  bool waits_for_sums = false;  // Each backward pass ends only when its gradients are summed.
+  bool waits_for_checkpoints = false;  // An offloaded one is copied on the compute stream.
+  // In a chunked loss, gradients overwrite the hidden states and, if it is compiled, the logits.
+  bool chunks_loss_in_place = false;
+  bool groups_experts = false;  // One launch multiplies all of a rank's experts.
+  // Tokens reach the experts by PyTorch's indexing and masks, and the host never reads the routing.
+  bool indexes_experts = false;
   bool clips_gradients = false;
   bool offloads_gradients = false;  // An offloaded optimizer takes their shards along.
   Index bucket = 0;                 // The fewest parameters whose gradients are summed in one call.

@@ -2,9 +2,16 @@
 
 namespace ringcast {
 
-FusibleKernels norm_kernels(bool fused) {
+FusibleKernels norm_kernels(bool fused, bool scales_in_fp32) {
   using enum ElementwiseKind;
   if (fused) return {{{norm, 2, 2}}, {{norm_backward, 4, 2, 2}}, 2, 2, 4};
+  if (scales_in_fp32) {
+    return {{{strided, 10, 12, 3}, {plain, 8, 6, 4}, {reduction, 4, 0}},
+            {{strided, 10, 16, 4}, {plain, 44, 26, 10}, {reduction, 8, 0, 2}},
+            8,
+            6,
+            16};
+  }
   // It saves its input in fp32, and the normalised values in 16 bits.
   return {{{strided, 8, 10, 3}, {plain, 8, 6, 4}, {reduction, 4, 0}},
           {{strided, 8, 14, 4}, {plain, 40, 24, 10}, {reduction, 6, 0, 2}},
@@ -28,7 +35,9 @@ FusibleKernels activation_kernels(bool fused, bool gated) {
   return {{{plain, 2, 2}}, {{plain, 4, 2}}, 2, 2, 4};
 }
 
-FusibleKernels with_clamps(FusibleKernels activation) {
+FusibleKernels with_clamps(FusibleKernels activation, bool fused) {
+  // Autograd keeps both inputs, the clamped gate, its sigmoid and both factors of the product.
+  if (!fused) activation.saved = 12;
   activation.forward.push_back({ElementwiseKind::strided, 8, 8, 3});
   activation.backward.push_back({ElementwiseKind::strided, 18, 12, 8});
   return activation;
@@ -42,6 +51,46 @@ FusibleKernels expert_bias_kernels(int experts) {
           0,
           8,
           12};
+}
+
+FusibleKernels indexing_kernels(bool compiled) {
+  using enum ElementwiseKind;
+  if (compiled) return {{{routing, 2, 2}}, {{strided, 2, 2, 2}}, 0, 2, 2};
+  return {{{routing, 2, 2, 2}, {strided, 2, 2}}, {{plain, 2, 2, 2}, {strided, 4, 4, 8}}, 0, 2, 4};
+}
+
+FusibleKernels with_masks(FusibleKernels kernels, bool compiled, bool gated) {
+  using enum ElementwiseKind;
+  const int bytes = gated ? 4 : 2;
+  kernels.forward.push_back({plain, bytes, bytes});
+  if (compiled) return kernels;
+  kernels.forward.push_back({strided, bytes, bytes});
+  // The gradients of the gate and of the values are also joined into one tensor.
+  kernels.backward.push_back({plain, 2 * bytes, 2 * bytes, 2});
+  kernels.backward.push_back({strided, bytes, bytes});
+  return kernels;
+}
+
+// It saves the experts' outputs, for the gradient of the router's weights.
+FusibleKernels scaling_kernels(bool compiled, int bytes) {
+  using enum ElementwiseKind;
+  if (compiled) return {{{plain, 2, 2}}, {{plain, 2 + bytes, 2}}, 2, 2, 2 + bytes};
+  return {
+      {{plain, 2, 2}, {strided, 4, 2 + bytes, 2}},
+      {{plain, 4 + bytes, 2 + bytes, 2}, {strided, 2 + bytes, 2 + bytes, 2}, {reduction, bytes, 0}},
+      2,
+      bytes,
+      3 * bytes};
+}
+
+FusibleKernels summing_kernels(bool compiled, int bytes) {
+  using enum ElementwiseKind;
+  if (compiled) return {{{strided, 2, 2}}, {{routing, bytes, bytes, 2}}, 0, 0, bytes};
+  return {{{routing, bytes, bytes, 4}, {reduction, bytes, 0}},
+          {{plain, 0, bytes}, {strided, 2 * bytes, 2 * bytes, 9}},
+          0,
+          2 * bytes,
+          2 * bytes};
 }
 
 FusibleKernels loss_kernels(bool fused, bool splits_vocabulary) {

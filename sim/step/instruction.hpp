@@ -11,8 +11,7 @@ namespace ringcast {
 
 struct Product {
   Matmul matmul;
-  // Its size is known only once tokens are routed, so the host launches each expert's part, and no
-  // CUDA graph holds it.
+  // Its size is known only once tokens are routed, so no CUDA graph holds it.
   bool is_routed = false;
 };
 

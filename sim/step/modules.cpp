@@ -1,38 +1,28 @@
 #include "sim/step/modules.hpp"
 
-#include <cmath>
 #include <numeric>
 
 namespace ringcast {
 namespace {
 
-// A router's softmax, top-k and index arithmetic are many small kernels over its fp32 scores.
-constexpr int kRouterKernels = 12;
+// While a compiled layer's attention runs backward, traces show this many more tensors of the
+// residual's size: a second gradient, and buffers that are kept to be used again.
+constexpr int kCompiledSpares = 4;
 
-Streaming stream_over(Index values, StreamingPerValue each) {
+}  // namespace
+
+Streaming ModuleWriter::stream_over(Index values, StreamingPerValue each) {
   return {each.kind, {values * each.read}, {values * each.written}, each.launches, each.efficiency};
 }
 
-Streaming addition(Index values) { return stream_over(values, {ElementwiseKind::plain, 4, 2}); }
+Streaming ModuleWriter::addition(Index values) {
+  return stream_over(values, {ElementwiseKind::plain, 4, 2});
+}
 
-void post_and_await(Post transfer, Instructions& pass) {
+void ModuleWriter::post_and_await(Post transfer, Instructions& pass) {
   pass.emplace_back(transfer);
   pass.emplace_back(Await{transfer.peers});
 }
-
-// How many of `places`, which share the experts equally, hold one of a token's experts on average.
-double places_reached(const FeedForward& block, Index places) {
-  const double elsewhere =
-      static_cast<double>(block.experts) * (1 - 1.0 / static_cast<double>(places));
-  double missed = 1;
-  for (Index pick = 0; pick < block.chosen; ++pick) {
-    missed *= std::max(0.0, elsewhere - static_cast<double>(pick)) /
-              static_cast<double>(block.experts - pick);
-  }
-  return static_cast<double>(places) * (1 - missed);
-}
-
-}  // namespace
 
 ModuleWriter::ModuleWriter(const StepJob& job, Index rows)
     : job_(job),
@@ -203,6 +193,8 @@ void ModuleWriter::row_linear(const Linear& linear, bool saves_input) {
   const Index values = rows_ * linear.inputs;
   module.saved = {is_fp8(linear) ? values : saves_input ? 2 * values : 0};
   module.output = {2 * own_rows_ * linear.outputs};
+  // The gradient of its output is that of the residual, which the block counts.
+  if (!job_.model().normalizes_outputs) module.backward_scratch -= module.output;
   quantize(linear, values, module.forward);
   multiply_and_sum(product(linear, rows_, linear.inputs, linear.outputs), sum(linear.outputs),
                    module.forward);
@@ -214,7 +206,8 @@ void ModuleWriter::row_linear(const Linear& linear, bool saves_input) {
 }
 
 void ModuleWriter::norm_of(Index values) {
-  add(norm_kernels(training_.fuses(Fusible::norm)), values, ModuleKind::norm);
+  add(norm_kernels(training_.fuses(Fusible::norm), job_.model().scales_norms_in_fp32), values,
+      ModuleKind::norm);
 }
 
 void ModuleWriter::residual() {
@@ -246,10 +239,16 @@ void ModuleWriter::mixer(const Layer& layer) {
     const Index values = rows_ * (split(shape.heads) + split(shape.kv_heads)) * shape.head_dim;
     if (job_.model().normalizes_heads) norm_of(values);
     add(rotary_kernels(training_.fuses(Fusible::rotary)), values, ModuleKind::other);
-    modules_.push_back({ModuleKind::attention, {Attend::forward}, {Attend::backward}});
+    const Bytes held = residual_bytes() * (training_.is_compiled() ? kCompiledSpares : 0);
+    modules_.push_back({ModuleKind::attention,
+                        {Attend::forward},
+                        {Hold{MemoryKind::activations, held}, Attend::backward,
+                         Hold{MemoryKind::activations, Bytes{} - held}}});
   }
-  // Attention saves its own output, so the next product saves only a copy of that.
-  const bool copies = layer.attention && job_.framework().heads_first && job_.degrees.context > 1;
+  // Attention saves its own output, so the next product saves only a copy of that. The output lies
+  // with its heads first if it was merged, or if the queries were joined from two parts.
+  const bool copies = layer.attention && job_.framework().heads_first &&
+                      (job_.degrees.context > 1 || layer.attention->latent);
   for (const Matrix& matrix : layer.weights.matrices) {
     if (matrix.role != MatrixRole::out_of_mixer) continue;
     const Index inputs = split(matrix.inputs);
@@ -260,84 +259,18 @@ void ModuleWriter::mixer(const Layer& layer) {
   }
 }
 
+FusibleKernels ModuleWriter::activation_of(const FeedForward& block) const {
+  FusibleKernels kernels = activation_kernels(training_.fuses(Fusible::activation), block.gated);
+  // A compiled layer writes one of the gradients over a tensor that it no longer needs.
+  if (training_.is_compiled()) kernels.backward_scratch -= 2;
+  return kernels;
+}
+
 void ModuleWriter::feed_forward(const FeedForward& block) {
   if (block.experts > 1) return experts(block);
   column_linears(block.inputs, std::vector<Index>(block.gated ? 2 : 1, block.width));
-  add(activation_kernels(training_.fuses(Fusible::activation), block.gated),
-      rows_ * split(block.width), ModuleKind::other);
+  add(activation_of(block), rows_ * split(block.width), ModuleKind::other);
   row_linear({rows_, split(block.width), block.inputs}, true);
-}
-
-Bytes ModuleWriter::all_to_all_size(const FeedForward& block, Index tokens) const {
-  const int ranks = job_.degrees.expert;
-  auto copies = static_cast<double>(block.chosen);
-  if (training_.dispatch == ExpertDispatch::fused) {
-    // Between nodes a token crosses the network once for each node, which is what takes the time.
-    const Index nodes = ceil_div(ranks, job_.machine.cluster.island_size());
-    copies = places_reached(block, nodes > 1 ? nodes : ranks);
-  }
-  return {round_up(std::llround(copies * static_cast<double>(2 * tokens * block.inputs)), ranks)};
-}
-
-// From the tokens' own order and ranks to the experts', or back.
-void ModuleWriter::move_tokens(const FeedForward& block, Index tokens, bool to_experts) {
-  const int ranks = job_.degrees.expert;
-  const Bytes own{2 * tokens * block.inputs};
-  const Bytes copies = own * block.chosen;
-  Instructions outward{Streaming{ElementwiseKind::routing, copies, copies, 2}};
-  Instructions inward{Streaming{ElementwiseKind::routing, copies, own, 2}};
-  Instructions crossing;
-  if (ranks > 1) {
-    post_and_await({Peers::expert, CollectiveKind::alltoall, all_to_all_size(block, tokens)},
-                   crossing);
-    outward.insert(outward.end(), crossing.begin(), crossing.end());
-    inward.insert(inward.begin(), crossing.begin(), crossing.end());
-  }
-  if (ranks > 1 && ranks < block.experts && training_.dispatch == ExpertDispatch::nccl) {
-    // The rows arrive by sender, and are sorted again by expert.
-    outward.push_back(outward.front());
-    inward.insert(inward.begin(), outward.front());
-  }
-  if (tensor_ > 1 && ranks == 1) {
-    if (sequence_parallel_) {
-      outward.insert(outward.begin(), {gather(block.inputs, false), Await{Peers::tensor}});
-    }
-    post_and_await(sum(block.inputs), inward);
-  } else if (tensor_ > 1 && !sequence_parallel_) {
-    post_and_await(gather(block.inputs, false), inward);
-  }
-  const bool saves = !to_experts && job_.framework().saves_expert_outputs;
-  modules_.push_back({.forward = to_experts ? outward : inward,
-                      .backward = to_experts ? inward : outward,
-                      .saved = saves ? copies : Bytes{},
-                      .forward_scratch = copies * 2,
-                      .backward_scratch = copies * 2});
-}
-
-void ModuleWriter::experts(const FeedForward& block) {
-  const Degrees& degrees = job_.degrees;
-  // Spread experts take whole matrices, and get tokens from every rank alike, whatever its pack.
-  const bool is_spread = degrees.expert > 1;
-  const Job& main = job_.main();
-  const Index tokens =
-      is_spread ? ceil_div(main.mask.tokens * main.shape.batch, degrees.group_gpus()) : rows_;
-  const Index width = is_spread ? block.width : split(block.width);
-  const auto local = static_cast<int>(block.experts / degrees.expert);
-  const Index each = ceil_div(tokens * block.chosen, local);
-
-  const Streaming choosing =
-      stream_over(tokens * block.experts, {ElementwiseKind::plain, 16, 16, kRouterKernels});
-  modules_.push_back({.forward = {choosing, ReadRouting{}}, .backward = {choosing}});
-  move_tokens(block, tokens, true);
-  local_linear({each, block.inputs, width * (block.gated ? 2 : 1), local}, true);
-  const bool has_loose_kernels = job_.model().has_biased_experts && !training_.is_compiled();
-  FusibleKernels activation = activation_kernels(training_.fuses(Fusible::activation), block.gated);
-  if (has_loose_kernels) activation = with_clamps(activation);
-  add(activation, each * local * width, ModuleKind::expert_activation);
-  local_linear({each, width, block.inputs, local}, true);
-  if (has_loose_kernels)
-    add(expert_bias_kernels(local), each * local * block.inputs, ModuleKind::other);
-  move_tokens(block, tokens, false);
 }
 
 void ModuleWriter::embedding() {
@@ -360,6 +293,7 @@ void ModuleWriter::embedding() {
         stream_over(weights, {ElementwiseKind::plain, 2 + sum_bytes, sum_bytes}));
   } else if (model.ties_embeddings && job_.degrees.pipeline == 1) {
     module.backward.emplace_back(addition(weights));
+    module.backward_scratch = std::max(module.backward_scratch, module.gradients);
   }
 }
 
@@ -374,20 +308,20 @@ void ModuleWriter::logits_and_loss() {
   const FusibleKernels loss =
       loss_kernels(training_.fuses(Fusible::loss), framework.splits_vocabulary);
   const Index chunks = std::min<Index>(training_.loss_chunks, rows_);
-  const Index logits = ceil_div(rows_, chunks) * vocabulary;
   const Linear linear{rows_, model.hidden, vocabulary, 1, false};
   column_linear(linear);
-  if (chunks == 1) {
-    modules_.back().memory = MemoryKind::logits;
-    Module& module = add(loss, logits, ModuleKind::other);
-    module.memory = MemoryKind::logits;
-    // The largest logit, the target's logit and the sum of exponentials.
-    for (int sums = 0; sums < 3 && tensor_ > 1; ++sums)
-      post_and_await({Peers::tensor, CollectiveKind::all_reduce, {4 * rows_}}, module.forward);
-    return;
-  }
-  // Each chunk's logits are made, turned into their gradient and used before the next chunk's. So
-  // only one chunk's exist at a time, and the weight's gradient is summed over the chunks.
+  modules_.back().memory = MemoryKind::logits;
+  if (chunks > 1) return chunked_loss(linear, loss, chunks);
+  Module& module = add(loss, rows_ * vocabulary, ModuleKind::other);
+  module.memory = MemoryKind::logits;
+  // The largest logit, the target's logit and the sum of exponentials.
+  for (int sums = 0; sums < 3 && tensor_ > 1; ++sums)
+    post_and_await({Peers::tensor, CollectiveKind::all_reduce, {4 * rows_}}, module.forward);
+}
+
+// Each chunk's logits are made, turned into their gradient and used before the next chunk's. So
+// only one chunk's exist at a time, and the weight's gradient is summed over the chunks.
+void ModuleWriter::chunked_loss(const Linear& linear, const FusibleKernels& loss, Index chunks) {
   Module& module = modules_.back();
   const auto is_product = [](const Instruction& each) {
     return std::holds_alternative<Product>(each);
@@ -397,22 +331,27 @@ void ModuleWriter::logits_and_loss() {
   for (Index chunk = 0; chunk < chunks; ++chunk) {
     Linear piece = linear;
     piece.rows = (chunk + 1) * rows_ / chunks - chunk * rows_ / chunks;
-    Product gradient = weight_gradient(piece);
-    gradient.matmul.accumulates = true;
     module.forward.emplace_back(product(piece, piece.rows, piece.inputs, piece.outputs));
     for (const auto& pass : {loss.forward, loss.backward}) {
       for (const StreamingPerValue each : pass)
-        module.forward.emplace_back(stream_over(piece.rows * vocabulary, each));
+        module.forward.emplace_back(stream_over(piece.rows * piece.outputs, each));
     }
     module.forward.emplace_back(product(piece, piece.rows, piece.outputs, piece.inputs));
-    module.forward.emplace_back(gradient);
+    module.forward.emplace_back(weight_gradient(piece));
+    if (chunk > 0 && !job_.accumulates_in_product())
+      module.forward.emplace_back(addition(piece.inputs * piece.outputs));
   }
-  module.memory = MemoryKind::logits;
+  const bool is_in_place = job_.framework().chunks_loss_in_place;
+  const Index rows = ceil_div(rows_, chunks);
+  const Bytes hidden{2 * rows_ * linear.inputs};
+  const Bytes in_products = Bytes{2 * rows * (linear.outputs + linear.inputs)} + module.gradients;
+  const Bytes in_loss{rows * linear.outputs *
+                      (loss.saved + std::max(loss.forward_scratch, loss.backward_scratch))};
+  // The norm is done with the block's input, which the block counts until its forward pass ends.
   module.forward_scratch =
-      Bytes{logits * (loss.saved + std::max(loss.forward_scratch, loss.backward_scratch)) +
-            2 * rows_ * model.hidden} +
-      module.gradients;
-  module.backward_scratch = {2 * rows_ * model.hidden};
+      (is_in_place && training_.is_compiled() ? in_products : std::max(in_products, in_loss)) +
+      module.gradients + (is_in_place ? Bytes{} : hidden) - residual_bytes();
+  module.backward_scratch = hidden;
 }
 
 }  // namespace ringcast

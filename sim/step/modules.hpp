@@ -59,6 +59,10 @@ class ModuleWriter {
     bool may_be_fp8 = true;
   };
 
+  static Streaming stream_over(Index values, StreamingPerValue each);
+  static Streaming addition(Index values);
+  static void post_and_await(Post transfer, Instructions& pass);
+
   [[nodiscard]] bool is_fp8(const Linear& linear) const;
   [[nodiscard]] bool hides_tensor_transfers() const;
   [[nodiscard]] Index split(Index size) const { return ceil_div(size, tensor_); }
@@ -79,7 +83,12 @@ class ModuleWriter {
   void column_linear(const Linear& linear);
   void column_linears(Index inputs, std::vector<Index> outputs);
   void row_linear(const Linear& linear, bool saves_input);
+  [[nodiscard]] FusibleKernels activation_of(const FeedForward& block) const;
+  void chunked_loss(const Linear& linear, const FusibleKernels& loss, Index chunks);
+
   void experts(const FeedForward& block);
+  void route(const FeedForward& block, Index tokens);
+  void index_tokens(Index values, bool to_experts);
   void move_tokens(const FeedForward& block, Index tokens, bool to_experts);
   [[nodiscard]] Bytes all_to_all_size(const FeedForward& block, Index tokens) const;
 

@@ -87,15 +87,19 @@ class RankProgram {
       for (Index j = 0; j < blocks.size(); ++j) {
         const int block = in_order(blocks, j, turn);
         if (turn.pass == Pass::backward) fetch_checkpoint(block, turn);
+        const Bytes spent = spent_checkpoint(block, turn);
+        tape_.memory().free(MemoryKind::activations, spent);
         if (layout_.costs != nullptr) {
           repeat(stage_.blocks[block], turn);
         } else {
           co_yield write_out(block, turn);
         }
+        tape_.memory().hold(MemoryKind::activations, spent);
         if (turn.pass == Pass::forward) store_checkpoint(block, turn);
       }
       replicas_.after(bucket, turn);
     }
+    replicas_.end_turn(turn);
   }
 
   Sections write_out(int block, const Turn& turn) {
@@ -135,13 +139,14 @@ class RankProgram {
            layout_.model.kinds[stage_.blocks[block]].role == BlockRole::layer;
   }
 
-  // A checkpoint leaves while the next layer runs, and is freed after it.
+  // A checkpoint leaves while the next layer runs, unless the framework waits for it.
   void store_checkpoint(int block, const Turn& turn) {
     if (!job_.training.offloads.contains(Offload::checkpoints)) return;
     settle_checkpoint();
     if (!is_offloaded(block)) return;
     leaving_ = hidden_bytes(job_, rows_of(turn));
     copying_ = tape_.copy_over_pcie(leaving_);
+    if (job_.framework().waits_for_checkpoints) settle_checkpoint();
   }
 
   void settle_checkpoint() {
@@ -149,7 +154,7 @@ class RankProgram {
     tape_.memory().free(MemoryKind::activations, std::exchange(leaving_, {}));
   }
 
-  // It comes back while the layer after it runs backward.
+  // Likewise, it comes back while the layer after it runs backward.
   void fetch_checkpoint(int block, const Turn& turn) {
     if (!is_offloaded(block)) return;
     const auto fetch = [&] {
@@ -163,8 +168,17 @@ class RankProgram {
     }
     settle_checkpoint();
     const Index first = stage_.buckets[stage_.chunks[turn.chunk].begin].blocks.begin;
-    is_fetching_ = block > first && is_offloaded(block - 1);
+    is_fetching_ =
+        !job_.framework().waits_for_checkpoints && block > first && is_offloaded(block - 1);
     if (is_fetching_) fetch();
+  }
+
+  // A block counts its checkpoint to its end. But a fetched one goes as soon as an eager norm has
+  // made its own copy.
+  [[nodiscard]] Bytes spent_checkpoint(int block, const Turn& turn) const {
+    const bool is_spent =
+        turn.pass == Pass::backward && is_offloaded(block) && !job_.training.fuses(Fusible::norm);
+    return is_spent ? hidden_bytes(job_, rows_of(turn)) : Bytes{};
   }
 
   const StepLayout& layout_;

@@ -230,6 +230,12 @@ void Replicas::after(int bucket, const Turn& turn) {
   if (is_last && overlaps_) summing_ = post_sum(job_, parameters, tape_);
 }
 
+void Replicas::end_turn(const Turn& turn) {
+  if (turn.pass == Pass::backward && job_.framework().waits_for_sums &&
+      job_.sums_every_micro_batch())
+    finish_sums();
+}
+
 void Replicas::add_to_whole_sum(int bucket) {
   const Index count = stage_.buckets[bucket].parameters.total();
   if (!std::exchange(states_[bucket].has_whole_sum, true))

@@ -32,6 +32,7 @@ class Replicas {
   void begin_step();
   void before(int bucket, const Turn& turn);
   void after(int bucket, const Turn& turn);
+  void end_turn(const Turn& turn);
   // Finishes the gradients' sums, and runs the optimizer.
   void end_step();
 

@@ -135,7 +135,8 @@ void Tape::carry_out(const Product& product) {
   builder_.launch(product.matmul);
   tally_.products += product.matmul.flops();
   Task& task = price(Spent::matmul);
-  task.host = host_ticks(pricers_.costs().launch_time * product.matmul.groups);
+  const int launches = job_.framework().groups_experts ? 1 : product.matmul.groups;
+  task.host = host_ticks(pricers_.costs().launch_time * launches);
   finish(task, pricers_.costs().matmul_efficiency, has_graphs_ && !product.is_routed);
 }
 

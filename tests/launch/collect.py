@@ -49,8 +49,10 @@ def lines_of(name):
     return [line.split() for line in lines if line and not line.startswith("#")]
 
 
-def preset_of(model):
-    return json.loads((ROOT / f"sim/model/presets/{model}.json").read_text())
+def config_of(model):
+    """A model is a preset's name, or the text of a config.json."""
+    preset = ROOT / f"sim/model/presets/{model}.json"
+    return json.loads(model if model.startswith("{") else preset.read_text())
 
 
 def ask(ringcast, command, keys, errors=None):

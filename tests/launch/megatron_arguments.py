@@ -15,7 +15,7 @@ import shlex
 import sys
 from unittest import mock
 
-from collect import preset_of
+from collect import config_of
 from megatron.core import utils
 from megatron.core.transformer.enums import LayerType
 from megatron.core.transformer.moe import moe_utils
@@ -46,7 +46,7 @@ FSDP_LEVELS = {"optim_grads": "gradients", "optim_grads_params": "full"}
 
 def model_flags(keys):
     """What the settings leave to the user."""
-    preset = preset_of(keys["model"])
+    preset = config_of(keys["model"])
     flags = (
         f"--hidden-size {preset['hidden_size']} --ffn-hidden-size {preset['intermediate_size']} "
         f"--num-attention-heads {keys['heads']} --kv-channels {keys['head_dim']} "

@@ -3,20 +3,20 @@
     transformers_jobs.py collect RINGCAST CLUSTER > jobs.json
     torchrun --nproc-per-node 1 transformers_jobs.py run jobs.json > rows.csv
 
-Each job in transformers_jobs.txt runs three steps with random weights, and the last is measured.
+Each job in transformers_jobs.txt runs five steps with random weights, and the last two count.
 A row without a time ran out of memory.
 """
 
 import csv
-import gc
 import json
 import os
 import sys
 import time
 from bisect import bisect
 from pathlib import Path
+from subprocess import PIPE, Popen
 
-from collect import ask, keys_of, lines_of, preset_of
+from collect import ask, config_of, keys_of, lines_of
 
 ONE_GPU = {"gpus": 1, "framework": "transformers"}
 USUAL = {
@@ -30,7 +30,14 @@ USUAL = {
 }
 LENGTHS = range(32, 2**19, 32)
 KEYS = ["cluster", *ONE_GPU, *USUAL, "model", "layers", "tokens", "global_batch"]
-FIGURES = ["time_ms", "peak_memory_bytes", "info_reserved_bytes", "info_outside_bytes"]
+FIGURES = [
+    "time_ms",
+    "peak_memory_bytes",
+    "info_reserved_bytes",
+    "info_outside_bytes",
+    "info_retries",
+]
+WARM_STEPS, TIMED_STEPS = 3, 2
 
 
 def predict(ringcast, keys):
@@ -58,7 +65,7 @@ def jobs_of(ringcast, command, keys):
     for result in results:
         yield {
             "keys": {key: result["scenario"][key] for key in KEYS},
-            "config": preset_of(keys["model"]),
+            "config": config_of(keys["model"]),
             "launch": result["launch"],
             "step": result["step"],
         }
@@ -85,56 +92,71 @@ def prepare(job, device):
     exec("\n".join(job["launch"]["settings"]), names)
     shape = names["per_device_train_batch_size"], names["max_length"]
     batch = {
-        "input_ids": torch.randint(config["vocab_size"], shape, device=device),
+        "input_ids": torch.randint(model.config.vocab_size, shape, device=device),
         "position_ids": torch.arange(shape[1], device=device).repeat(shape[0], 1),
-        "shift_labels": torch.randint(config["vocab_size"], shape, device=device),
+        "shift_labels": torch.randint(model.config.vocab_size, shape, device=device),
     }
     return names, [dict(batch) for _ in range(names["gradient_accumulation_steps"])]
 
 
-def measure(job):
+def figures_of(job):
     import torch
 
     names, batches = prepare(job, "cuda")
-    try:
-        for _ in range(3):
-            torch.cuda.reset_peak_memory_stats()
-            start = time.perf_counter()
+
+    def take(steps):
+        """The time, and how often the allocator has had to empty its cache."""
+        for _ in range(steps):
             names["train_step"](batches)
             torch.cuda.synchronize()
-            seconds = time.perf_counter() - start
-    except torch.OutOfMemoryError:
-        return {}
-    finally:
-        names["accelerator"].free_memory()
+        return time.perf_counter(), torch.cuda.memory_stats()["num_alloc_retries"]
+
+    start, earlier_retries = take(WARM_STEPS)
+    torch.cuda.reset_peak_memory_stats()
+    end, retries = take(TIMED_STEPS)
     free, total = torch.cuda.mem_get_info()
-    figures = (
-        round(1000 * seconds, 1),
+    return (
+        round(1000 * (end - start) / TIMED_STEPS, 1),
         torch.cuda.max_memory_allocated(),
         torch.cuda.max_memory_reserved(),
         total - free - torch.cuda.memory_reserved(),
+        retries - earlier_retries,
     )
-    return dict(zip(FIGURES, figures, strict=True))
+
+
+def measure():
+    """Runs the job that arrives on standard input, and prints its figures on the last line."""
+    import torch
+    import transformers.modeling_utils  # noqa: F401
+
+    job = json.loads(sys.stdin.read() or sys.exit())
+    try:
+        print(json.dumps(dict(zip(FIGURES, figures_of(job), strict=True))))
+    except torch.OutOfMemoryError:
+        print("{}")
 
 
 def run(path):
     jobs = json.loads(Path(path).read_text())
-    for variable in jobs[0]["launch"]["environment"]:
-        os.environ.setdefault(*variable.split("=", 1))
-    import torch
+    environment = dict(variable.split("=", 1) for variable in jobs[0]["launch"]["environment"])
+
+    # Each job gets a process, as CUDA and NCCL never give back what an earlier job made them take.
+    def start():
+        command = [sys.executable, __file__, "measure"]
+        return Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=os.environ | environment)
 
     rows = csv.DictWriter(sys.stdout, [*KEYS, "pass", *FIGURES], lineterminator="\n")
     rows.writeheader()
+    following = start()
     for job in jobs:
-        rows.writerow(job["keys"] | {"pass": "step"} | measure(job))
+        process, following = following, start()  # It does its imports meanwhile.
+        printed, _ = process.communicate(json.dumps(job))
+        if process.returncode != 0:
+            sys.exit(f"this job failed, and not for lack of memory: {job['keys']}")
+        rows.writerow(job["keys"] | {"pass": "step"} | json.loads(printed.splitlines()[-1]))
         sys.stdout.flush()
-        # Otherwise the next job would be compiled for any shape, which a job run alone is not.
-        torch.compiler.reset()
-        gc.collect()
-        torch.cuda.empty_cache()
-        if torch.cuda.memory_allocated() > 2**28:
-            sys.exit("the last job's memory was not freed; run the rest in a new process")
+    following.communicate()
 
 
 if __name__ == "__main__":
-    {"collect": collect, "run": run}[sys.argv[1]](*sys.argv[2:])
+    {"collect": collect, "run": run, "measure": measure}[sys.argv[1]](*sys.argv[2:])

@@ -39,14 +39,30 @@ TEST_CASE("a step that fits only with narrower gradients says so") {
   CHECK_FALSE(step_of(problem + "tokens=4K gradient_dtype=fp32").fits);
 }
 
-TEST_CASE("transformers saves its experts' outputs") {
-  // The peak is that of tests/launch/transformers_jobs_h200.csv.
-  const StepEstimate step = step_of(
-      "cluster=dgx-h200 gpus=1 framework=transformers model=qwen3-30b-a3b layers=4 kernel=cudnn "
-      "recompute=none loss_chunks=4 batch=4 global_batch=4 tokens=16K");
-  const auto peak = static_cast<double>(step.simulated->fullest().memory.total.value);
-  CHECK(peak > 0.99 * 121375301632.0);
-  CHECK(peak < 1.01 * 121375301632.0);
+TEST_CASE("the range allows for a full memory, and for an unknown host") {
+  const std::string problem = "gpus=1 framework=transformers model=qwen2.5-14b layers=3 tokens=";
+  const StepEstimate roomy = step_of(problem + "16K");
+  const StepEstimate full = step_of(problem + "26880");
+  CHECK(roomy.notes.empty());
+  CHECK(roomy.high_time < 1.15 * roomy.time);
+  REQUIRE(full.fits);
+  CHECK_THAT(full.notes.at(0), says("--headroom 5%"));
+  CHECK(full.high_time > 1.3 * full.time);
+
+  // An H100 with 16 cores of its own took 445 ms.
+  const StepEstimate offloaded = step_of(
+      "gpus=1 framework=transformers model=qwen3-1.7b layers=8 tokens=8K offload=optimizer");
+  CHECK(offloaded.low_time < Seconds(0.445));
+}
+
+TEST_CASE("a family whose layers save more than is counted says so") {
+  const auto left_out = [](const std::string& more) {
+    const std::string problem = R"(gpus=1 tokens=4K framework=transformers model={"model_type":)";
+    return Json(step_of(problem + more).left_out).dump();
+  };
+  CHECK_THAT(left_out(R"("apertus"})"), says("may need more memory"));
+  CHECK_THAT(left_out(R"("apertus"} compile=true)"), !says("may need more memory"));
+  CHECK_THAT(left_out(R"("arcee"})"), !says("may need more memory"));
 }
 
 TEST_CASE("measurements replace the estimates") {
