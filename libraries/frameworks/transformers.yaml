@@ -28,6 +28,7 @@ chunks_loss_in_place: true
 shards_ends_together: true
 # With expandable segments, as the launch settings ask. docs/launching.md has runs near the limit.
 allocator_reserve: 0.01
+stalls_when_full: true
 
 # Checked against transformers 5.17 and Accelerate 1.15.
 lacks:

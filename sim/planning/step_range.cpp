@@ -11,8 +11,9 @@ namespace {
 // Nine in ten values of a normal distribution lie within this many standard deviations.
 constexpr double kNineInTen = 1.645;
 
-// Measured steps that needed less of the GPU's memory than this ran at their usual speed.
-constexpr double kCrowdedShare = 0.95;
+// Given room, PyTorch's allocator was seen to hold up to 1.22 times the peak. Above this share of
+// the GPU's memory, it may run out of that room.
+constexpr double kCrowdedShare = 0.8;
 
 bool has_experts(const StepEstimate& step) { return step.training().model->experts() > 0; }
 
@@ -54,7 +55,9 @@ void allow_for_full_memory(StepEstimate& step, const Profile& profile) {
   const Scenario& scenario = step.scenario();
   const double share = static_cast<double>(step.needed_memory.value) /
                        static_cast<double>(scenario.machine.cluster.gpu.memory.value);
-  if (!step.fits || scenario.job.is_prefill() || share < kCrowdedShare) return;
+  if (!step.fits || scenario.job.is_prefill() || !step.training().framework->stalls_when_full ||
+      share < kCrowdedShare)
+    return;
   const Seconds slowed = step.time * std::exp(profile.at("error.step_full_memory").value);
   step.high_time = std::max(step.high_time, slowed);
   step.notes.push_back(

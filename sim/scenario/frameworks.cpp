@@ -31,6 +31,7 @@ constexpr std::array kFrameworkFlags{
     std::pair{"chunks_loss_in_place", &Framework::chunks_loss_in_place},
     std::pair{"groups_experts", &Framework::groups_experts},
     std::pair{"indexes_experts", &Framework::indexes_experts},
+    std::pair{"stalls_when_full", &Framework::stalls_when_full},
     std::pair{"clips_gradients", &Framework::clips_gradients},
     std::pair{"offloads_gradients", &Framework::offloads_gradients}};
 

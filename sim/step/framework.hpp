@@ -135,6 +135,7 @@ struct Framework {
   bool groups_experts = false;  // One launch multiplies all of a rank's experts.
   // Tokens reach the experts by PyTorch's indexing and masks, and the host never reads the routing.
   bool indexes_experts = false;
+  bool stalls_when_full = false;  // Its allocator may slow a step that nearly fills the memory.
   bool clips_gradients = false;
   bool offloads_gradients = false;  // An offloaded optimizer takes their shards along.
   Index bucket = 0;                 // The fewest parameters whose gradients are summed in one call.

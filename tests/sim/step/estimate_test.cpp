@@ -42,11 +42,11 @@ TEST_CASE("a step that fits only with narrower gradients says so") {
 TEST_CASE("the range allows for a full memory, and for an unknown host") {
   const std::string problem = "gpus=1 framework=transformers model=qwen2.5-14b layers=3 tokens=";
   const StepEstimate roomy = step_of(problem + "16K");
-  const StepEstimate full = step_of(problem + "26880");
+  const StepEstimate full = step_of(problem + "22624");
   CHECK(roomy.notes.empty());
   CHECK(roomy.high_time < 1.15 * roomy.time);
   REQUIRE(full.fits);
-  CHECK_THAT(full.notes.at(0), says("--headroom 5%"));
+  CHECK_THAT(full.notes.at(0), says("--headroom 20%"));
   CHECK(full.high_time > 1.3 * full.time);
 
   // An H100 with 16 cores of its own took 445 ms.

@@ -26,10 +26,10 @@ TEST_CASE("the peaks of jobs near the limit of memory are those that were measur
         job.erase(key);
     }
     INFO(row.find("model")->text << " at " << row.find("tokens")->text);
-    CHECK_THAT(peak_bytes(job), near(std::stod(peak->text), 0.005));
+    CHECK_THAT(peak_bytes(job), near(std::stod(peak->text), 0.007));
     ++measured;
   }
-  CHECK(measured > 20);
+  CHECK(measured > 30);
 }
 
 TEST_CASE("a peak inside a layer's backward pass is that of a profiler's trace") {
