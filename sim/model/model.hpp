@@ -119,14 +119,13 @@ struct Model {
   std::string name;  // A preset's, or the file's path.
   bool causal = true;
   Index hidden = 0;
-  Index vocabulary = 0;             // 0 for a model without embeddings and logits.
-  bool ties_embeddings = false;     // The output projection is the embedding's transpose.
-  bool normalizes_heads = false;    // Queries and keys each have a norm.
-  bool normalizes_outputs = false;  // Each block has a norm after it, as well as before.
-  bool has_biased_experts = false;  // They also clamp their inner values.
-  bool scales_norms_in_fp32 =
-      false;                     // Its norms apply their weights before they return to 16 bits.
-  bool has_fp32_router = false;  // The router works on a copy of its input in fp32.
+  Index vocabulary = 0;                 // 0 for a model without embeddings and logits.
+  bool ties_embeddings = false;         // The output projection is the embedding's transpose.
+  bool normalizes_heads = false;        // Queries and keys each have a norm.
+  bool normalizes_outputs = false;      // Each block has a norm after it, as well as before.
+  bool has_biased_experts = false;      // They also clamp their inner values.
+  bool scales_norms_in_fp32 = false;    // The norms' weights are applied in fp32.
+  bool has_fp32_router = false;         // The router works on a copy of its input in fp32.
   bool scales_experts_in_fp32 = false;  // The router's weights are applied in fp32.
   bool has_uncounted_tensors = false;   // Its eager code saves over 4% more than is counted.
   std::vector<Layer> layers;            // At least one has attention.
