@@ -3,6 +3,8 @@ project(ringcast VERSION 0.1.0 LANGUAGES CXX)
 
 option(RINGCAST_TESTS "Build the tests and benchmarks" ON)
 option(RINGCAST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+# The least work in all, but on one core, and any change compiles the whole target again.
+option(RINGCAST_ONE_UNIT "Compile each target as one unit, as CI's checks do" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -52,6 +54,9 @@ function(ringcast_compile_by_folder target)
     cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
     cmake_path(GET path PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
+    if(RINGCAST_ONE_UNIT)
+      set(group all)
+    endif()
     if(EXISTS ${path})
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
     endif()

@@ -11,7 +11,7 @@ void ClusterDraft::name_gpu(Hint hint, std::string_view name, std::string_view w
                      from_file(why));
   }
   if (gpu && (!gpu->assumed || hint != Hint::device)) return;
-  gpu = Finding{"gpu", std::string(name), from_file(why), hint != Hint::device};
+  gpu = FoundKey{"gpu", std::string(name), from_file(why), hint != Hint::device};
   if (product != nullptr) suggest_base(hint, product->nearest, why);
 }
 

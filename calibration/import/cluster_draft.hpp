@@ -12,7 +12,7 @@
 // whatever they leave out.
 namespace ringcast::topology_import {
 
-struct Finding {
+struct FoundKey {
   std::string key;
   std::string value;
   std::string why;
@@ -40,15 +40,15 @@ struct NvlinkCount {
 class ClusterDraft {
  public:
   std::string file;  // The file being read.
-  std::vector<Finding> findings;
+  std::vector<FoundKey> findings;
   std::vector<std::string> caveats;  // Assumptions that belong to no one key.
   std::vector<std::string> links;    // Rows of the `links` table.
   std::optional<NvlinkCount> nvlinks;
   std::optional<std::int64_t> nodes_per_block;
-  std::string lacks_gpus;      // The name of a file that should list GPUs and does not.
-  std::string hides_nvlink;    // The name of a file that shows only PCIe paths.
-  std::optional<Finding> gpu;  // The GPU's name. It is assumed if only a file's name gives it.
-  Finding base{"base", "dgx-h100", "no file says which GPU this is", true};
+  std::string lacks_gpus;       // The name of a file that should list GPUs and does not.
+  std::string hides_nvlink;     // The name of a file that shows only PCIe paths.
+  std::optional<FoundKey> gpu;  // The GPU's name. It is assumed if only a file's name gives it.
+  FoundKey base{"base", "dgx-h100", "no file says which GPU this is", true};
 
   template <class Value>
   void found(std::string_view key, const Value& value, std::string_view why) {

@@ -13,7 +13,7 @@ namespace ringcast {
 namespace {
 
 using topology_import::ClusterDraft;
-using topology_import::Finding;
+using topology_import::FoundKey;
 
 constexpr std::string_view kGiven = "given on the command line";
 constexpr auto kGpuFigures = name_list("gpu_peak", "gpu_sms", "gpu_memory", "gpu_memory_bandwidth");
@@ -24,7 +24,7 @@ class Choices {
   explicit Choices(const Setting& base) : base_(base) {}
 
   // What the user gives beats what a file says, which beats an assumption.
-  void offer(const Finding& finding) {
+  void offer(const FoundKey& finding) {
     const auto [held, is_new] = chosen_.try_emplace(finding.key, finding);
     if (is_new || finding.assumed || held->second.why == kGiven) return;
     if (!held->second.assumed && held->second.value != finding.value) {
@@ -35,7 +35,7 @@ class Choices {
   }
 
   [[nodiscard]] bool has(std::string_view key) const { return chosen_.contains(key); }
-  [[nodiscard]] const Finding& at(std::string_view key) const { return chosen_.find(key)->second; }
+  [[nodiscard]] const FoundKey& at(std::string_view key) const { return chosen_.find(key)->second; }
 
   [[nodiscard]] Cluster cluster() const {
     Settings settings;
@@ -47,7 +47,7 @@ class Choices {
 
  private:
   Setting base_;
-  std::map<std::string, Finding, std::less<>> chosen_;
+  std::map<std::string, FoundKey, std::less<>> chosen_;
 };
 
 // The values that could not be worked out until the GPU and the node's size were known.
@@ -95,7 +95,7 @@ std::string on_one_line(std::string text) {
   return text;
 }
 
-void add_key(const Finding& finding, ImportedCluster& result) {
+void add_key(const FoundKey& finding, ImportedCluster& result) {
   const bool is_plain = finding.value.find_first_of("#:\"'[]{}&*!|>%@`,\n") == std::string::npos;
   const std::string value = is_plain ? finding.value : std::string(trim(json_text(finding.value)));
   const std::string why = on_one_line(finding.why);
@@ -107,10 +107,10 @@ void add_key(const Finding& finding, ImportedCluster& result) {
   }
 }
 
-Finding choose_base(const ClusterDraft& draft, const Settings& keys) {
+FoundKey choose_base(const ClusterDraft& draft, const Settings& keys) {
   const Setting* given = keys.find("cluster");
   if (given == nullptr) {
-    Finding base = draft.base;
+    FoundKey base = draft.base;
     if (base.assumed) base.why += "; choose another with --cluster";
     return base;
   }
@@ -119,7 +119,7 @@ Finding choose_base(const ClusterDraft& draft, const Settings& keys) {
           std::string(kGiven)};
 }
 
-InputError unshipped_gpu(const Finding& gpu, const Finding& base) {
+InputError unshipped_gpu(const FoundKey& gpu, const FoundKey& base) {
   return InputError(
       "no shipped cluster has this GPU, {} ({}); give its --gpu-peak, --gpu-sms, --gpu-memory and "
       "--gpu-memory-bandwidth, or --cluster with a file that describes it, or --cluster {} to "
@@ -129,24 +129,25 @@ InputError unshipped_gpu(const Finding& gpu, const Finding& base) {
 }
 
 // The file's `gpu`, unless that is the base's. A GPU is never passed off as one that it is not.
-std::optional<Finding> choose_gpu(ClusterDraft& draft, const Finding& base, const Settings& keys) {
+std::optional<FoundKey> choose_gpu(ClusterDraft& draft, const FoundKey& base,
+                                   const Settings& keys) {
   const Cluster cluster = load_cluster({"cluster", base.value});
   const bool is_given = base.why == kGiven;
   const bool has_figures =
       std::ranges::all_of(kGpuFigures, [&](std::string_view key) { return keys.has(key); });
   // A file named after the H100 that shows no NVLink is more likely of its PCIe part.
-  const bool lacks_nvlink = std::ranges::any_of(draft.findings, [](const Finding& finding) {
+  const bool lacks_nvlink = std::ranges::any_of(draft.findings, [](const FoundKey& finding) {
     return finding.key == "nvlink_bandwidth" && finding.value == "none";
   });
   const bool is_in_doubt = draft.gpu && draft.gpu->assumed && is_shipped_gpu(draft.gpu->value) &&
                            lacks_nvlink && cluster.nvlink_bandwidth.value > 0;
   if (!draft.gpu || is_in_doubt) {
     if (is_given) return std::nullopt;
-    return Finding{
+    return FoundKey{
         "gpu", has_figures ? "unknown GPU" : "unknown GPU, priced as " + cluster.gpu.name,
         "no file says which it is; give --cluster, or add the output of `nvidia-smi -L`", true};
   }
-  const Finding& named = *draft.gpu;
+  const FoundKey& named = *draft.gpu;
   const GpuMatch match = match_gpu(named.value, cluster.gpu);
   if (match == GpuMatch::same) return std::nullopt;
   if (match == GpuMatch::other_memory && is_shipped_gpu(named.value)) {
@@ -189,8 +190,8 @@ ImportedCluster import_topology(const std::vector<TopologySource>& sources, cons
     read_topology_text(source.text, draft);
   }
 
-  const Finding base = choose_base(draft, keys);
-  const std::optional<Finding> gpu = choose_gpu(draft, base, keys);
+  const FoundKey base = choose_base(draft, keys);
+  const std::optional<FoundKey> gpu = choose_gpu(draft, base, keys);
   const Setting which{"cluster", base.value};
   Choices choices(which);
   for (const auto& [key, setting] : keys.all()) {
@@ -200,7 +201,7 @@ ImportedCluster import_topology(const std::vector<TopologySource>& sources, cons
     }
     choices.offer({key, setting.text, std::string(kGiven)});
   }
-  for (const Finding& finding : draft.findings) choices.offer(finding);
+  for (const FoundKey& finding : draft.findings) choices.offer(finding);
   refuse_gaps(draft, choices, keys);
   offer_derived(draft, load_cluster(which), base.assumed, choices);
 

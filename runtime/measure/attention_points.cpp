@@ -55,7 +55,7 @@ constexpr std::array<Index, 7> kFewQueries{1, 16, 4, 1, 64, 2, 32};
 constexpr double kFewestFlops = 5e10;
 constexpr double kMostFlops = 1.4e13;
 constexpr double kFewestElements = 0x1p24;
-constexpr double kMostElements = 0x1p29;
+constexpr double kMostTimedElements = 0x1p29;
 constexpr Index kMostDocuments = 300;
 // Backward, cuDNN keeps a dK and dV for every query head: 8 GiB of them at this many elements.
 constexpr double kMostCacheElements = 0x1p31;
@@ -141,7 +141,7 @@ bool is_worth_timing(const Settings& keys) {
   }
   // Short documents have few FLOPs, but every row still costs a tile.
   return (flops >= kFewestFlops || elements >= kFewestElements) && flops <= kMostFlops &&
-         elements <= kMostElements &&
+         elements <= kMostTimedElements &&
          std::ssize(scenario.packs.front().documents) <= kMostDocuments;
 }
 

@@ -12,7 +12,7 @@ namespace {
 constexpr double kLevel = 0.02;  // Within this of its best time, a curve has levelled off.
 constexpr double kResolution = 0.01;
 constexpr int kDoublings = 4;
-constexpr int kDigits = 4;
+constexpr int kSignificantDigits = 4;
 constexpr std::size_t kMostCurves = 16;
 
 using Curve = std::vector<const SweepPoint*>;
@@ -135,7 +135,7 @@ class BreakEvenFinder {
     while (std::abs(yes - no) > kResolution * std::max(yes, no) && yes + no > 1e-12) {
       const double mean = (no + yes) / 2;
       const std::string text =
-          scale_.write(length ? std::round(mean / 1024) * 1024 : mean, kDigits);
+          scale_.write(length ? std::round(mean / 1024) * 1024 : mean, kSignificantDigits);
       const double middle = scale_.read(text);
       const std::optional<bool> result =
           (middle - no) * (yes - middle) > 0 ? holds(text) : std::nullopt;

@@ -93,7 +93,7 @@ SimulatedStep run_step(const StepLayout& layout, const Topology& topology, Block
   return step;
 }
 
-SimulatedStep mean_of(std::vector<SimulatedStep> steps) {
+SimulatedStep mean_step(std::vector<SimulatedStep> steps) {
   const double share = 1.0 / static_cast<double>(steps.size());
   SimulatedStep mean{{}, {}, steps.front().stages};
   for (StageOutcome& stage : mean.stages) stage.time = {};
@@ -115,7 +115,7 @@ SimulatedStep mean_over_hashes(StepJob job, const StepOptions& options) {
   for (; std::ssize(steps) < samples; ++job.machine.routing_sample)
     steps.push_back(simulate_step(job, options));
   const Flops model_flops = steps.front().model_flops;
-  SimulatedStep mean = mean_of(std::move(steps));
+  SimulatedStep mean = mean_step(std::move(steps));
   mean.model_flops = model_flops;
   return mean;
 }
@@ -201,7 +201,7 @@ SimulatedStep simulate_step(const StepJob& whole_job, const StepOptions& options
     steps[i] = run_step({job, model, stages, deals[i], options.plain ? nullptr : &costs, &work},
                         topology, memo, options.watcher);
   });
-  SimulatedStep step = mean_of(std::move(steps));
+  SimulatedStep step = mean_step(std::move(steps));
   count_model_work(whole_job, costs, step);
   return step;
 }
